@@ -1,0 +1,12 @@
+"""Cython twins of the hot reference functions: same modules, same names, same arguments.
+
+Each kernel is compiled twice on x86-64. Where the processor has AVX2 and FMA, the folder with
+those builds goes first on this package's path. ``REFIMPL_SIMD=0`` keeps the portable builds.
+"""
+
+import os
+
+from refimpl._kernels._cpu import has_avx2
+
+if os.environ.get("REFIMPL_SIMD") != "0" and has_avx2():
+    __path__.insert(0, os.path.join(__path__[0], "avx2"))

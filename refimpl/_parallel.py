@@ -1,0 +1,101 @@
+"""Run independent tasks on threads or on a joblib backend, and show their progress."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from refimpl._types import Progress
+from refimpl.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int) -> int:
+    """Read `n_jobs` as joblib does: -1 is every core, -2 all but one."""
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs={n_jobs!r} is not a number of workers. Use 1, 2, ... or -1.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return n_jobs if n_jobs > 0 else max(1, (cores or 1) + 1 + n_jobs)
+
+
+def ordered_map(
+    function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int
+) -> Iterator[Result]:
+    """Yield `function(task)` in the order of `tasks`, so that sums do not depend on the workers.
+
+    Inside ``joblib.parallel_config(backend=...)`` the tasks go to that backend, so `function` must
+    pickle. Otherwise they run on threads. Ctrl-C waits for the running tasks: keep each short.
+    """
+    workers = thread_count(n_jobs)
+    if _joblib_is_configured():
+        from joblib import Parallel, delayed
+
+        yield from Parallel(n_jobs=n_jobs)(delayed(function)(task) for task in tasks)
+    elif workers == 1 or len(tasks) <= 1:
+        yield from map(function, tasks)
+    else:
+        yield from _on_threads(function, tasks, workers)
+
+
+def _joblib_is_configured() -> bool:
+    # Importing joblib and starting its pool cost more than a small fit, so neither is done unasked.
+    if "joblib" not in sys.modules:
+        return False
+    from joblib.parallel import ThreadingBackend, get_active_backend
+
+    backend, _ = get_active_backend(prefer="threads")
+    return not isinstance(backend, ThreadingBackend) and not backend.nesting_level
+
+
+def _on_threads(
+    function: Callable[[Task], Result], tasks: Sequence[Task], workers: int
+) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Result]] = deque()
+    try:
+        with single_threaded_blas():
+            for task in tasks:
+                pending.append(pool.submit(function, task))
+                if len(pending) > 16 * workers:  # bounds the results that wait in memory
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS starts no threads of its own."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def progress_bar(total: float, label: str, progress: Progress) -> Iterator[Callable[[float], Any]]:
+    """Yield a function that advances a bar. "auto" shows it to a person, after two seconds."""
+    if progress not in (True, False, "auto"):
+        raise InputError(f"progress={progress!r} is not understood. Use True, False or 'auto'.")
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if not progress or (progress == "auto" and not watched):
+        yield lambda steps: None
+        return
+    from tqdm import tqdm
+
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+    delay = 2 if progress == "auto" else 0
+    with tqdm(total=total, desc=label, delay=delay, leave=False, bar_format=layout) as bar:
+        yield bar.update

@@ -1,0 +1,1 @@
+"""The public functions: each checks its input, runs an engine and labels the result."""

@@ -1,0 +1,1 @@
+"""The model averaging engine, on arrays."""

@@ -1,0 +1,45 @@
+"""What the averaging engine needs from a prior on models."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from refimpl._types import Backend, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The candidate terms as subspaces, free of units, origins and coding."""
+
+    names: tuple[str, ...]
+    basis: Floats
+    """Columns `starts[j]:starts[j + 1]` are an orthonormal basis of term j, after its parents and
+    the forced columns are removed, in the weighted inner product. There are at most n rows. A term
+    with nothing left has one column of zeros."""
+    starts: Ints
+    novelty: Floats
+    """1 - R**2 of each term on the forced terms."""
+
+
+@dataclass(frozen=True)
+class SubsetLaw:
+    """The form that every model prior takes, up to a constant. Any log may be -inf.
+
+    log P(S) = log_size[|S|] + sum(log_in[S]) + sum(log_out[not S]), plus log det(U_S' U_S) for the
+    geometry's basis U if `volume`, plus log det(F_S' F_S) if there are `features` F.
+    """
+
+    log_size: Floats
+    log_in: Floats
+    log_out: Floats
+    volume: bool = False
+    features: Floats | None = None
+    """One column for each term, of unit length."""
+
+
+class ModelPrior(ABC):
+    """A prior on which terms are in. Subclasses are frozen dataclasses."""
+
+    @abstractmethod
+    def law(self, geometry: Geometry, backend: Backend) -> SubsetLaw: ...

@@ -1,0 +1,116 @@
+"""What the averaging engine needs from a prior on coefficients."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl.problem import Problem
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a prior may know about Gaussian data besides a model's size and residual."""
+
+    n: int
+    forced: int
+    """The rank of the columns that are in every model, the intercept counted."""
+    columns: int
+    """The number of candidate columns."""
+    rank: int
+    """Their rank, after the forced columns are removed."""
+    full_residual: float
+    """u of the model with every column."""
+    total: float
+    """The residual sum of squares of the forced columns alone: u = RSS / total."""
+    forced_fit: float
+    """The squared length of the fit of y on the forced columns: n * mean(y)**2 if there is one."""
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """One model's posterior as a finite mixture of conjugate ones, such as one for each g.
+
+    The fields broadcast to (values of u, components). Given a component, with d = 1 - shrinkage,
+    sigma**2 / total is inverse gamma (shape, scale), and the slopes are normal with mean d times
+    least squares and covariance sigma**2 * spread * inv(X'X).
+    """
+
+    log_weight: Floats
+    """The components' weights sum to the model's marginal likelihood or Bayes factor."""
+    shrinkage: Floats
+    spread: Floats
+    shape: Floats
+    scale: Floats
+
+
+class Prior:
+    """A prior on the coefficients of each model. Subclasses are frozen dataclasses."""
+
+    def scorer(self, problem: Problem, backend: Backend) -> Scorer | None:
+        """A way to fit Gaussian models one by one, or None if size and residual are enough."""
+        return None
+
+
+class ResidualPrior(Prior, ABC):
+    """A prior that sees a model only through its size and residual, so a table can serve it."""
+
+    plug_in: ClassVar[bool] = False
+    """Report variances at sigma**2 = scale / shape, not at its posterior mean (BIC and AIC)."""
+
+    @abstractmethod
+    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
+        """The posterior of models with `size` independent slopes and residual shares `u`.
+
+        For each size it must be smooth in u, except where the F statistic is 1, and the marginal
+        likelihood must be monotone in u between neighbouring table cells.
+        """
+
+    def tuned(
+        self, setting: Setting, average: Callable[[ResidualPrior], float]
+    ) -> ResidualPrior:
+        """The prior to use once it has seen the data; `average` gives a prior's log evidence."""
+        return self
+
+    @property
+    def flat_on_forced(self) -> bool:
+        """True if forced columns have flat priors; else their covariance has `spread` too."""
+        return True
+
+    @property
+    def shrinks_forced(self) -> bool:
+        """True if the forced columns' coefficients shrink toward zero as the slopes do."""
+        return False
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Posterior summaries, a row for each model; columns are the intercept and the design's."""
+
+    log_marginal: Floats
+    mean: Floats
+    variance: Floats
+
+
+class Scorer(ABC):
+    """Fits any listed models. `models` is a boolean matrix: models by `problem.candidates`.
+
+    Coefficients are on the raw scale, intercept first. A scorer must pickle.
+    """
+
+    @abstractmethod
+    def score(self, models: Bools) -> Scores: ...
+
+    def log_marginal(self, models: Bools) -> Floats:
+        return self.score(models).log_marginal
+
+    @abstractmethod
+    def draw(
+        self, models: Bools, counts: Ints, rng: np.random.Generator
+    ) -> tuple[Floats, Floats | None]:
+        """`counts[i]` posterior draws from model i, in order: coefficients, and sigma if any."""

@@ -1,0 +1,60 @@
+"""A regression problem as checked arrays: what the input layer hands to the engines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refimpl._types import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Term:
+    """Design columns that enter and leave a model together."""
+
+    name: str
+    columns: tuple[int, ...]
+    parents: tuple[int, ...] = ()
+    """Every term that must be in before this one is, grandparents too; empty without heredity."""
+    forced: bool = False
+    """In every model. The parents of a forced term are forced."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Finite float64 arrays. They may be the user's own, so nothing writes to them."""
+
+    X: Floats
+    """Rows by design columns, on the raw scale, without the intercept; in any memory order."""
+    y: Floats
+    """The response; for a binomial family, the proportion of successes."""
+    weights: Floats
+    """Gaussian precisions or binomial trials, all positive; ones if none were given."""
+    offset: Floats
+    """Added to the linear predictor; zeros if none was given."""
+    terms: tuple[Term, ...]
+    column_names: tuple[str, ...]
+    response_name: str = "y"
+
+    @property
+    def candidates(self) -> list[int]:
+        """The terms that are not forced. A model is a boolean mask over these."""
+        return [j for j, term in enumerate(self.terms) if not term.forced]
+
+    @property
+    def forced(self) -> list[int]:
+        return [j for j, term in enumerate(self.terms) if term.forced]
+
+    def columns_of(self, terms: list[int]) -> Ints:
+        return np.array([c for j in terms for c in self.terms[j].columns], dtype=np.intp)
+
+    def rows(self, index: Ints) -> Problem:
+        """The same problem on some of its rows, as a fold sees it."""
+        return replace(
+            self,
+            X=self.X[index],
+            y=self.y[index],
+            weights=self.weights[index],
+            offset=self.offset[index],
+        )

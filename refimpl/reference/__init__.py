@@ -1,0 +1,1 @@
+"""The mathematics in plain Python: one short function for each result."""
