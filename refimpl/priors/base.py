@@ -71,9 +71,7 @@ class ResidualPrior(Prior, ABC):
         likelihood must be monotone in u between neighbouring table cells.
         """
 
-    def tuned(
-        self, setting: Setting, average: Callable[[ResidualPrior], float]
-    ) -> ResidualPrior:
+    def tuned(self, setting: Setting, average: Callable[[ResidualPrior], float]) -> ResidualPrior:
         """The prior to use once it has seen the data; `average` gives a prior's log evidence."""
         return self
 

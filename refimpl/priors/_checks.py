@@ -1,0 +1,20 @@
+"""Checks on the numbers that define a prior."""
+
+import math
+from numbers import Real
+
+from refimpl.errors import InputError
+
+
+def require_above(name: str, value: object, bound: float = 0) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not bound < float(value) < math.inf
+    ):
+        raise InputError(f"{name}={value!r} cannot be used. Give a finite number above {bound:g}.")
+
+
+def require_one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"Unknown {name} {value!r}. Use one of {', '.join(map(repr, choices))}.")

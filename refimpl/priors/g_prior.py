@@ -1,0 +1,121 @@
+"""Priors with no integral to take: a fixed g, and the information criteria."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from refimpl._types import Floats
+from refimpl.priors._checks import require_above, require_one_of
+from refimpl.priors.base import Conditional, ResidualPrior, Setting
+from refimpl.reference.g_priors import log_bayes_factor
+
+GChoice: TypeAlias = float | Literal["benchmark"] | None
+
+
+def check_g(g: GChoice) -> None:
+    if isinstance(g, str):
+        require_one_of("g", g, ("benchmark",))
+    elif g is not None:
+        require_above("g", g)
+
+
+def value_of_g(g: GChoice, n: int, columns: int) -> float:
+    if g == "benchmark":
+        return float(max(n, columns**2))
+    return float(n if g is None else g)
+
+
+def given_g(setting: Setting, size: int, u: Floats, g: Floats, log_prior: Floats) -> Conditional:
+    """The conjugate posterior for each row's u and each g, which has the weight `log_prior`."""
+    u = u[:, None]
+    shrinkage = 1 / (1 + g)
+    log_weight = log_bayes_factor(g, u, setting.n, size, setting.forced)
+    log_weight += log_prior
+    scale = (1 - u) / 2 * shrinkage
+    scale += u / 2
+    shape = np.array([[(setting.n - setting.forced) / 2]])
+    return Conditional(log_weight, shrinkage, g * shrinkage, shape, scale)
+
+
+class GLaw(ResidualPrior):
+    """Slopes N(0, g σ² inv(X'X)), with a law of g that does not depend on the response."""
+
+    @abstractmethod
+    def nodes(
+        self, n: int, size: int, *, forced: int = 1, columns: int = 0, wald: float = 0.0
+    ) -> tuple[Floats, Floats]:
+        """The law of g as values and log probabilities, for a model with `size` slopes.
+
+        The rule integrates (1 + g)**(-size / 2) * exp(-Q / (2 + 2 g)) for any Q up to `wald`.
+        `columns` is the number of candidate columns.
+        """
+
+
+@dataclass(frozen=True)
+class GPrior(GLaw):
+    """Zellner's g-prior: centred slopes are N(0, g σ² inv(X'X)).
+
+    A fixed g caps the Bayes factor however good the fit; see `information_paradox`.
+
+    Parameters
+    ----------
+    g : float, "benchmark" or None
+        None is the number of rows n. "benchmark" is max(n, p²), for p candidate columns.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> fit = ri.bma("y ~ .", ri.datasets.load("hald"), prior=ri.priors.GPrior())
+    >>> round(fit.log_marginal(["x1", "x2"]), 4)
+    11.7274
+    """
+
+    g: GChoice = None
+
+    def __post_init__(self) -> None:
+        check_g(self.g)
+
+    def nodes(
+        self, n: int, size: int, *, forced: int = 1, columns: int = 0, wald: float = 0.0
+    ) -> tuple[Floats, Floats]:
+        return np.array([value_of_g(self.g, n, columns)]), np.zeros(1)
+
+    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
+        g, log_prior = self.nodes(setting.n, size, columns=setting.columns)
+        return given_g(setting, size, u, g[None], log_prior)
+
+
+class Criterion(ResidualPrior):
+    """Weights exp(-criterion / 2), with least-squares estimates and their usual variances."""
+
+    plug_in: ClassVar[bool] = True
+
+    @abstractmethod
+    def penalty(self, n: int) -> float:
+        """What each slope adds to the deviance."""
+
+    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
+        n, u, one = setting.n, u[:, None], np.ones((1, 1))
+        log_weight = -(n * np.log(u) + size * self.penalty(n)) / 2
+        return Conditional(log_weight, 0 * one, one, (n - setting.forced - size) / 2 * one, u / 2)
+
+
+@dataclass(frozen=True)
+class BIC(Criterion):
+    """Weigh each model by exp(-BIC / 2), and do not shrink its coefficients."""
+
+    def penalty(self, n: int) -> float:
+        return math.log(n)
+
+
+@dataclass(frozen=True)
+class AIC(Criterion):
+    """Weigh each model by exp(-AIC / 2), and do not shrink its coefficients."""
+
+    def penalty(self, n: int) -> float:
+        return 2.0

@@ -1,0 +1,66 @@
+"""Trapezoid rules on the real line, which converge geometrically for analytic integrands."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from refimpl._types import Floats, Ints
+
+NEGLIGIBLE = 28.0
+"""A node is dropped if its log weight is this far below the largest."""
+
+
+def lattice(left: float, right: float, sharpness: float, decay: float) -> tuple[Floats, Floats]:
+    """Nodes x and log widths: evenly spaced from `left` to `right`, and ever wider outside.
+
+    The step resolves a peak like that of the log of a Gamma(`sharpness`) variable to 1e-12. The
+    nodes reach far enough for tails like exp(-decay * |x|).
+    """
+    step = 2 * math.pi / math.sqrt(54 * sharpness + 460)
+    margin = math.log(NEGLIGIBLE / decay) + step
+    t = np.arange(left - margin, right + margin, step)
+    below, above = np.exp(left - t), np.exp(t - right)
+    return t - below + above, np.log(step * (1 + below + above))
+
+
+def spans(log_weight: Floats, log_tilt: Floats) -> tuple[Ints, Ints]:
+    """For each row, the slice of nodes that matter to the weights or to the tilted weights."""
+    both = np.array([log_weight, log_weight + log_tilt])
+    kept = (both > both.max(axis=2, keepdims=True) - NEGLIGIBLE).any(axis=0)
+    return kept.argmax(axis=1), kept.shape[1] - kept[:, ::-1].argmax(axis=1)
+
+
+def fitted_rule(
+    integrand: Callable[[Floats], tuple[Floats, Floats]], rows: int, low: float, high: float
+) -> tuple[Floats, Floats]:
+    """Nodes and log widths for `rows` peaks of unknown place and width, a rule for each.
+
+    `integrand` takes nodes, a row of them for each peak, and returns the log of the integrand and
+    of a tilt: a factor whose mean is wanted too. The mass must lie between `low` and `high`.
+    """
+    start, stop = np.full(rows, low), np.full(rows, high)
+    count, each = 41, np.arange(rows)
+    while count < 5000:
+        x = start[:, None] + (stop - start)[:, None] * np.linspace(0, 1, count)
+        log_weight, log_tilt = integrand(x)
+        first, last = spans(log_weight, log_tilt)
+        if (last - first).min() < count / 2:
+            start, stop = x[each, np.maximum(first - 1, 0)], x[each, np.minimum(last, count - 1)]
+        elif _resolved(log_weight) and _resolved(log_weight + log_tilt):
+            return x, np.log((stop - start)[:, None] / (count - 1))
+        else:
+            count = 2 * (3 * count // 4) + 1
+    raise ArithmeticError("The integral over the prior did not converge.")
+
+
+def _resolved(log_weight: Floats) -> bool:
+    """Whether the odd and the even nodes agree so well that together they are good to 1e-12."""
+    peak = log_weight.max(axis=1, keepdims=True)
+    weight = np.exp(log_weight - peak)
+    # Two frequencies, because a peak midway between two nodes hides from the alternating sum.
+    waves = np.exp(1j * np.pi * np.outer(np.arange(weight.shape[1]), [1.0, 0.95]))
+    noise = 1e-14 * np.abs(peak)
+    return not np.any(np.abs(weight @ waves) > (3e-7 + noise) * weight.sum(axis=1, keepdims=True))
