@@ -30,6 +30,10 @@ class Setting:
     """The residual sum of squares of the forced columns alone: u = RSS / total."""
     forced_fit: float
     """The squared length of the fit of y on the forced columns: n * mean(y)**2 if there is one."""
+    forced_gain: float = 0.0
+    """The same for centred y: what the forced columns explain beyond the intercept."""
+    log_weights: float = 0.0
+    """The sum of the logs of the rows' weights."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,10 @@ class ResidualPrior(Prior, ABC):
         """The prior to use once it has seen the data; `average` gives a prior's log evidence."""
         return self
 
+    def pole(self, setting: Setting) -> float:
+        """The posterior is smooth above this u, so a table is spaced in (u - pole) / (1 - pole)."""
+        return 0.0
+
     @property
     def flat_on_forced(self) -> bool:
         """True if forced columns have flat priors; else their covariance has `spread` too."""
@@ -83,6 +91,11 @@ class ResidualPrior(Prior, ABC):
     @property
     def shrinks_forced(self) -> bool:
         """True if the forced columns' coefficients shrink toward zero as the slopes do."""
+        return False
+
+    @property
+    def keeps_mean(self) -> bool:
+        """True if, when forced columns shrink, the intercept's target is mean(y) and not zero."""
         return False
 
 
