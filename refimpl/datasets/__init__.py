@@ -1,0 +1,50 @@
+"""Small public data sets. The manual's page on them gives each one's source."""
+
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+from refimpl.inputs.messages import unknown
+
+__all__ = ["NAMES", "load"]
+
+NAMES = ("birthwt", "fls", "gasoline", "hald", "pima", "ships", "uscrime")
+
+
+def load(name: str) -> pd.DataFrame:
+    """Load a data set that comes with refimpl.
+
+    Parameters
+    ----------
+    name : str
+        ============ ======== ============= ===================================================
+        name         shape    response      about
+        ============ ======== ============= ===================================================
+        ``birthwt``  189, 9   ``bwt``       birth weights, with a three-level factor
+        ``fls``      72, 42   ``y``         economic growth of countries
+        ``gasoline`` 60, 402  ``octane``    near-infrared spectra: wide and highly correlated
+        ``hald``     13, 5    ``y``         heat of setting cement; two nearly collinear pairs
+        ``pima``     200, 8   ``type``      diabetes, "No" or "Yes"
+        ``ships``    34, 5    ``incidents`` counts, with months of ``service`` as the exposure
+        ``uscrime``  47, 16   ``y``         crime rates; every column but ``So`` is logged
+        ============ ======== ============= ===================================================
+
+    Returns
+    -------
+    pandas.DataFrame
+        A fresh copy.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> ri.datasets.load("hald").shape
+    (13, 5)
+    """
+    if name not in NAMES:
+        raise unknown("data set", str(name), NAMES)
+    with files(__name__).joinpath(f"{name}.csv").open("rb") as file:
+        frame = pd.read_csv(file, float_precision="round_trip")
+    if name == "uscrime":
+        frame = pd.DataFrame({c: v if c == "So" else np.log(v) for c, v in frame.items()})
+    return frame

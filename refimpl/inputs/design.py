@@ -1,0 +1,278 @@
+"""A formula and data, or X and y, as a checked `Problem` that can also read new rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl._types import Floats
+from refimpl.errors import InputError
+from refimpl.inputs.formula import Code, Formula, columns_in, parents, parse
+from refimpl.inputs.matrix import Layout
+from refimpl.inputs.messages import listing, unknown
+from refimpl.inputs.response import Coding, read_weights, require_varying_response
+from refimpl.inputs.tables import as_column, as_frame, complete_rows, is_labelled, require_size
+from refimpl.inputs.variables import Expression, numbers
+from refimpl.problem import Problem, Term
+
+MIN_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows to predict or score, coded as the training rows were."""
+
+    X: Floats
+    offset: Floats
+    weights: Floats
+    y: Floats | None
+    index: pd.Index
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A checked problem, with the labels and codings that tie it to the user's data."""
+
+    problem: Problem
+    index: pd.Index
+    """The labels of the rows that were kept."""
+    dropped: int
+    """How many rows were dropped, for a missing value or a zero weight."""
+    kept: np.ndarray
+    """A mask over the rows that were given."""
+    layout: Layout
+    coding: Coding
+    sources: dict[str, str | Expression | None]
+    """Where "response", "weights" and "offset" came from, if given; None for an array."""
+
+    def term_indices(self, names: str | Iterable[str]) -> list[int]:
+        """The positions of the named terms, each once. "b:a" finds "a:b"."""
+        return _find_terms(names, self._positions)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {term.name: j for j, term in enumerate(self.problem.terms)}
+
+    def new_rows(
+        self,
+        new: Any,
+        *,
+        terms: Sequence[int] | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        response: bool = False,
+    ) -> Rows:
+        """Code `new`, or the training rows if it is None.
+
+        With `terms`, only their variables are read, and X holds their columns in that order.
+        """
+        if new is None:
+            return self._training_rows(terms, weights, offset, response)
+        chosen = range(len(self.problem.terms)) if terms is None else terms
+        needed = self.layout.columns_read(chosen)
+        frame = as_frame(new) if is_labelled(new) else self._label(as_frame(new), needed)
+        given = {"weights": weights, "offset": offset}
+        if weights is None and self.sources.get("weights") in frame.columns:
+            given["weights"] = self.sources["weights"]
+        for role, wanted in (("offset", offset is None), ("response", response)):
+            if wanted and role in self.sources:
+                given[role] = self._source_in(frame, role)
+        columns = {
+            role: source.column(frame)
+            if isinstance(source, Expression)
+            else as_column(source, role, frame)
+            for role, source in given.items()
+            if source is not None
+        }
+        complete_rows(frame, needed, columns.values(), fix="Fill them in or remove those rows.")
+        w, shift = _weights_and_offset(columns, len(frame), self.coding.family)
+        y = self.coding.values(columns["response"], w) if response else None
+        return Rows(self.layout.matrix(frame, chosen), shift, w, y, frame.index)
+
+    def _training_rows(
+        self, terms: Sequence[int] | None, weights: Any, offset: Any, response: bool
+    ) -> Rows:
+        problem, frame = self.problem, pd.DataFrame(index=self.index)
+        return Rows(
+            problem.X if terms is None else problem.X[:, problem.columns_of(list(terms))],
+            problem.offset if offset is None else numbers(as_column(offset, "offset", frame)),
+            problem.weights
+            if weights is None
+            else read_weights(as_column(weights, "weights", frame), self.coding.family),
+            problem.y if response else None,
+            self.index,
+        )
+
+    def _label(self, frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
+        """Name the columns of a bare array: all the predictors, or just those needed."""
+        every = self.layout.columns_read(range(len(self.problem.terms)))
+        for names in (every, needed):
+            if frame.shape[1] == len(names):
+                return frame.set_axis(names, axis=1)
+        raise InputError(
+            f"The new rows have {frame.shape[1]} columns, but the fit has {len(every)}: "
+            f"{listing(every)}. Pass those in that order, or a frame that names them."
+        )
+
+    def _source_in(self, frame: pd.DataFrame, role: str) -> str | Expression:
+        source = self.sources[role]
+        if source is None and role == "offset":
+            raise InputError("The fit has an offset, so new rows need one too. Pass offset=.")
+        source = self.problem.response_name if source is None else source
+        names = [source] if isinstance(source, str) else columns_in([source.code])
+        if absent := [name for name in names if name not in frame.columns]:
+            raise InputError(f"The new rows need the {role} column {listing(absent)}. Add it.")
+        return source
+
+
+def read_design(
+    formula_or_X: Any,
+    data_or_y: Any,
+    *,
+    family: Any = "gaussian",
+    weights: Any = None,
+    offset: Any = None,
+    include: str | Iterable[str] = (),
+    heredity: bool = True,
+    missing: str = "error",
+) -> Design:
+    """Check a formula and its data, or X and y, and turn them into arrays.
+
+    `weights`, `offset` and y are each a column's name or an array. The data are copied once.
+
+    Examples
+    --------
+    >>> data = {"y": [1, 3, 2, 5, 4], "x": [0, 1, 2, 3, 5], "g": list("ababa")}
+    >>> read_design("y ~ x * g", data).problem.column_names
+    ('x', 'g[T.b]', 'x:g[T.b]')
+    """
+    if missing not in ("error", "drop"):
+        raise InputError(f"missing must be 'error' or 'drop', not {missing!r}.")
+    family = getattr(family, "name", family)
+    frame, formula, given = _read_arguments(formula_or_X, data_or_y, weights, offset)
+    require_size(len(frame), len(formula.terms))
+    codes = {role: source for role, source in given.items() if isinstance(source, Code)}
+    columns = {role: as_column(v, role, frame) for role, v in given.items() if role not in codes}
+
+    used = columns_in([*(part for term in formula.terms for part in term), *codes.values()])
+    fix = "Fill them in, or pass missing='drop' to drop those rows." if missing == "error" else None
+    kept = complete_rows(frame, used, columns.values(), fix=fix)
+    if "weights" in columns:
+        kept[kept] = read_weights(columns["weights"][kept], family) > 0
+    n = int(np.count_nonzero(kept))
+    if n < MIN_ROWS:
+        after = f" after dropping {len(kept) - n:,}" if n < len(kept) else ""
+        raise InputError(f"Too few rows: {n}{after}. A fit needs at least {MIN_ROWS}.")
+    if n < len(kept):
+        frame, columns = frame[kept], {role: column[kept] for role, column in columns.items()}
+
+    sources: dict[str, str | Expression | None] = {
+        role: source if isinstance(source, str) else None for role, source in given.items()
+    }
+    for role, code in codes.items():
+        sources[role] = expression = Expression.learn(code, frame)
+        columns[role] = expression.column(frame)
+    w, shift = _weights_and_offset(columns, n, family)
+    coding = Coding.learn(columns["response"], w, family)
+    y = coding.values(columns["response"], w)
+    require_varying_response(y, shift, str(formula.response), family)
+
+    layout = Layout.learn(formula.terms, frame)
+    terms, names = _terms(layout, include, heredity)
+    X = layout.matrix(frame, range(len(terms)))
+    _require_variation(X, terms)
+    problem = Problem(X, y, w, shift, terms, names, str(formula.response))
+    return Design(problem, frame.index, len(kept) - n, kept, layout, coding, sources)
+
+
+def _read_arguments(
+    first: Any, second: Any, weights: Any, offset: Any
+) -> tuple[pd.DataFrame, Formula, dict[str, Any]]:
+    """The frame, the formula, and the source of the response, the weights and the offset."""
+    if second is None or (isinstance(first, str) and not is_labelled(second)):
+        raise InputError("Pass a formula and a data frame, or the predictors X and the response y.")
+    frame = as_frame(second if isinstance(first, str) else first)
+    names = frame.columns.tolist()
+    reserved = {source for source in (second, weights, offset) if isinstance(source, str)}
+    dot = [name for name in names if name not in reserved]
+    if isinstance(first, str):
+        formula = parse(first, names, dot)
+        response = formula.response
+    else:
+        response, name = second, getattr(second, "name", second)
+        formula = Formula(name if isinstance(name, str) and name else "y", [(c,) for c in dot])
+    if isinstance(response, str) and (response,) in formula.terms:
+        raise InputError(f"The response {response!r} is also a predictor. Remove it from those.")
+    if not formula.terms:
+        raise InputError("There are no predictors to choose from. Add at least one.")
+    if formula.offset is not None and offset is not None:
+        raise InputError("The offset is given twice. Keep offset() in the formula, or offset=.")
+    given = {"response": response, "weights": weights, "offset": formula.offset or offset}
+    return frame, formula, {role: v for role, v in given.items() if v is not None}
+
+
+def _weights_and_offset(
+    columns: dict[str, pd.Series], n: int, family: str
+) -> tuple[Floats, Floats]:
+    return (
+        read_weights(columns["weights"], family) if "weights" in columns else np.ones(n),
+        numbers(columns["offset"]) if "offset" in columns else np.zeros(n),
+    )
+
+
+def _terms(
+    layout: Layout, include: str | Iterable[str], heredity: bool
+) -> tuple[tuple[Term, ...], tuple[str, ...]]:
+    """The terms, and the names of their design columns."""
+    names = [":".join(map(str, term)) for term in layout.terms]
+    above = parents(layout.terms) if heredity else [()] * len(names)
+    asked = _find_terms(include, {name: j for j, name in enumerate(names)})
+    forced = {*asked, *(parent for j in asked for parent in above[j])}
+    terms, labels = [], ["Intercept"]
+    for j, name in enumerate(names):
+        start = len(labels) - 1
+        labels += layout.labels(j)
+        terms.append(Term(name, tuple(range(start, len(labels) - 1)), above[j], j in forced))
+    for group in (labels, names):
+        if len(set(group)) < len(group):
+            clash = listing(name for name, count in Counter(group).items() if count > 1)
+            raise InputError(f"Two coefficients would be named {clash}. Rename that column.")
+    return tuple(terms), tuple(labels[1:])
+
+
+def _find_terms(names: str | Iterable[str], known: dict[str, int]) -> list[int]:
+    def spelling(name: str) -> tuple[str, ...]:
+        parts = sorted(name.replace(" ", "").replace("`", "").replace("^", "**").split(":"))
+        repeated = len(parts) > 1 and len(set(parts)) == 1
+        return (f"I({parts[0]}**{len(parts)})",) if repeated else tuple(parts)
+
+    def find(name: str) -> int:
+        if name in known:
+            return known[name]
+        alike = [j for other, j in known.items() if spelling(other) == spelling(name)]
+        if len(alike) != 1:
+            raise unknown("term", name, known)
+        return alike[0]
+
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        names = [] if names is None else [names]
+    return list(dict.fromkeys(find(str(name)) for name in names))
+
+
+def _require_variation(X: Floats, terms: tuple[Term, ...]) -> None:
+    # The first rows clear nearly every column, so a tall design is not read again.
+    varies = (X[:32] != X[0]).any(axis=0)
+    for k in np.flatnonzero(~varies):
+        varies[k] = (X[:, k] != X[0, k]).any()
+    flags = varies.tolist()
+    if constant := [t.name for t in terms if not (t.columns and all(flags[k] for k in t.columns))]:
+        raise InputError(
+            f"A constant column repeats the intercept, and {listing(constant)} never varies. "
+            "Remove it from the predictors."
+        )

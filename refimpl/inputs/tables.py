@@ -1,0 +1,160 @@
+"""Whatever holds the user's data, as a pandas frame with unique text labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl.errors import InputError
+from refimpl.inputs.messages import listing, unknown
+
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 200_000
+MAX_CELLS = 2_000_000_000
+
+
+def require_size(rows: int, columns: int) -> None:
+    """Refuse a design past the stated limits, before anything that large is allocated."""
+    for count, limit, unit in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells (rows times columns)"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"The design would have {count:,} {unit}, and the limit is {limit:,}. "
+                "Use fewer rows, terms or factor levels."
+            )
+
+
+def is_labelled(data: Any) -> bool:
+    """Whether `data` names its columns."""
+    return (
+        isinstance(data, Mapping)
+        or hasattr(data, "columns")
+        or bool(getattr(getattr(data, "dtype", None), "names", None))
+    )
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """View `data` as a frame. The columns of a bare array are named x0, x1, ..."""
+    if isinstance(data, pd.DataFrame):
+        frame = data
+    elif isinstance(data, pd.Series):
+        frame = data.to_frame("x0" if data.name is None else data.name)
+    elif not is_labelled(data):
+        return _from_array(data)
+    elif isinstance(data, Mapping | np.ndarray):
+        try:
+            frame = pd.DataFrame(data)
+        except ValueError as error:
+            raise InputError(f"The data are not columns of one length: {error}.") from None
+    else:
+        frame = _from_other_library(data)
+    if frame.columns.inferred_type != "string":
+        frame = frame.set_axis([str(label) for label in frame.columns], axis=1)
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
+    return frame
+
+
+def _from_array(data: Any) -> pd.DataFrame:
+    if hasattr(data, "toarray"):
+        raise InputError("Sparse matrices are not supported. Pass X.toarray().")
+    try:
+        array = np.asanyarray(data)
+    except ValueError:
+        raise InputError("The rows of X differ in length. Pass a rectangular array.") from None
+    if array.ndim != 2:
+        found = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
+        hint = " For one predictor, use X.reshape(-1, 1)." if array.ndim == 1 else ""
+        raise InputError(f"The data must be a frame or a 2-D array, not {found}.{hint}")
+    require_size(*array.shape)
+    return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False)
+
+
+def _from_other_library(data: Any) -> pd.DataFrame:
+    """Column by column, as `to_pandas` would make polars users install pyarrow."""
+    import narwhals as nw
+
+    try:
+        table = nw.from_native(data, eager_only=True)
+    except TypeError:
+        raise InputError(
+            f"A {type(data).__name__} cannot be read as a table in memory. "
+            "Collect it, or convert it to a pandas frame."
+        ) from None
+    columns: dict[str, Any] = {}
+    for name, dtype in table.schema.items():
+        column = table[name]
+        if dtype == nw.Enum:
+            columns[name] = pd.Categorical(column.to_list(), column.cat.get_categories().to_list())
+        elif dtype == nw.Categorical:
+            columns[name] = pd.Categorical(column.to_list())
+        else:
+            values = column.to_numpy()
+            columns[name] = values if values.ndim == 1 else list(values)
+    return pd.DataFrame(columns, copy=False)
+
+
+def positions(frame: pd.DataFrame, names: Sequence[str]) -> list[int]:
+    """Where each named column is."""
+    where = {name: j for j, name in enumerate(frame.columns.tolist())}
+    try:
+        return [where[name] for name in names]
+    except KeyError as error:
+        raise unknown("column", error.args[0], where) from None
+
+
+def as_column(values: Any, role: str, frame: pd.DataFrame) -> pd.Series:
+    """One value for each row of `frame`, from a column's name or from an array."""
+    if isinstance(values, str):
+        if values not in frame.columns:
+            raise unknown(f"{role} column", values, frame.columns)
+        return frame[values]
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if not isinstance(values, pd.Series | pd.Categorical):
+        values = np.asanyarray(values)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+    if values.shape != (len(frame),):
+        raise InputError(
+            f"The {role} must have one value for each of the {len(frame):,} rows, "
+            f"but its shape is {values.shape}."
+        )
+    if not isinstance(values, pd.Series):
+        return pd.Series(values, index=frame.index, name=role, copy=False)
+    if not values.index.equals(frame.index) and values.index.isin(frame.index).all():
+        raise InputError(
+            f"The {role} has the row labels of the data in another order. Align it with "
+            ".loc[data.index], or pair the rows by position with .to_numpy()."
+        )
+    return values.set_axis(frame.index).rename(role if values.name is None else str(values.name))
+
+
+def complete_rows(
+    frame: pd.DataFrame, names: Sequence[str], others: Iterable[pd.Series], *, fix: str | None
+) -> np.ndarray:
+    """Mark the rows with no missing value. If `fix` is given, any other row is an error."""
+    absent = frame.isna().to_numpy(dtype=bool)[:, positions(frame, names)]
+    complete = np.ones(len(frame), dtype=bool)
+    counts = {}
+    if absent.any():
+        complete = ~absent.any(axis=1)
+        counts = dict(zip(names, absent.sum(axis=0), strict=True))
+    for column in others:
+        gaps = np.asarray(column.array.isna())
+        complete &= ~gaps
+        counts[str(column.name)] = gaps.sum()
+    if fix is not None and not complete.all():
+        raise InputError(
+            f"Values are missing in {listing(name for name in counts if counts[name])}: "
+            f"{np.count_nonzero(~complete):,} of {len(frame):,} rows, the first being row "
+            f"{frame.index[complete.argmin()]}. {fix}"
+        )
+    return complete
