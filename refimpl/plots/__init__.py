@@ -1,0 +1,17 @@
+"""Figures from plain tables. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+A plot of many terms shows the leading ones and says how many there are. The table has the rest.
+"""
+
+from refimpl.plots.averaging import coefficients, inclusion, sensitivity, top_models
+from refimpl.plots.selection import projected_draws, ranking_stability, selection_path
+
+__all__ = [
+    "coefficients",
+    "inclusion",
+    "projected_draws",
+    "ranking_stability",
+    "selection_path",
+    "sensitivity",
+    "top_models",
+]

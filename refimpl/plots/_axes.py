@@ -1,0 +1,74 @@
+"""What the plots share: colours, new axes, and names as tick labels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
+MAX_TERMS = 30
+MAX_CHARACTERS = 32
+
+# Okabe and Ito's colours, which stay distinct for colour-blind readers.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+)
+GREY = "#777777"
+
+
+def prepare(ax: Axes | None, *, rows: int = 11, width: float = 6.4) -> Axes:
+    """The caller's axes, or new ones tall enough for `rows` labels."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(width, 1.4 + 0.23 * max(rows, 4)), layout="constrained")
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def shortened(names: Iterable[object]) -> list[str]:
+    """Names cut in the middle, and numbered if that makes two of them alike."""
+    half = MAX_CHARACTERS // 2
+    texts = [" ".join(str(name).split()) for name in names]
+    cut = [t if len(t) <= MAX_CHARACTERS else f"{t[: half - 1]}…{t[-half:]}" for t in texts]
+    alike = Counter(short for short, _ in set(zip(cut, texts, strict=True)))
+    return [f"{short} ({k + 1})" if alike[short] > 1 else short for k, short in enumerate(cut)]
+
+
+def label_ticks(axis: Axis, names: Iterable[object], at: Sequence[float] | None = None) -> None:
+    """Put names on an axis as plain text, never as mathematics or TeX."""
+    labels = shortened(names)
+    axis.set_ticks(range(len(labels)) if at is None else at, labels, parse_math=False, usetex=False)
+
+
+def label_rows(ax: Axes, names: Sequence[object], note: str = "") -> None:
+    """Name the rows of a plot from the top down."""
+    label_ticks(ax.yaxis, names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.set_ylabel(note)
+
+
+def share(shown: int, total: int, things: str = "terms") -> str:
+    """A note for a plot that leaves something out."""
+    return f"{shown} of {total:,} {things}" if shown < total else ""
+
+
+def legend_above(ax: Axes, columns: int = 3) -> None:
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0.2,
+    )

@@ -1,0 +1,193 @@
+"""Plots of a model average."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl.errors import InputError
+from refimpl.plots._axes import (
+    BLUE,
+    COLOURS,
+    GREY,
+    MAX_TERMS,
+    ORANGE,
+    label_rows,
+    label_ticks,
+    legend_above,
+    prepare,
+    share,
+    shortened,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_MODELS = 15
+_MAX_MEMBERS = 5
+
+
+def inclusion(
+    probabilities: pd.Series,
+    groups: Sequence[Sequence[str]] = (),
+    errors: pd.Series | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw inclusion probabilities as bars, with redundant terms side by side in a shaded band.
+
+    Parameters
+    ----------
+    probabilities : pandas.Series
+        The probability of each term. Up to 30 are shown.
+    groups : sequence of sequences of str
+        Terms that stand in for each other. They share their probability, so a group is ranked
+        by its sum.
+    errors : pandas.Series, optional
+        The half-width of each error bar.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> ax = inclusion(pd.Series({"a": 0.5, "b": 0.9, "c": 0.5}), groups=[("a", "c")])
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['a', 'c', 'b']
+    """
+    value: dict[Any, float] = probabilities.to_dict()
+    blocks = [sorted(group, key=lambda name: -value[name]) for group in groups if len(group) > 1]
+    grouped = {name for block in blocks for name in block}
+    blocks += [[name] for name in value if name not in grouped]
+    blocks.sort(key=lambda block: -min(1, sum(value[name] for name in block)))
+
+    each = MAX_TERMS if len(value) <= MAX_TERMS else max(_MAX_MEMBERS, MAX_TERMS // len(blocks))
+    names: list[str] = []
+    bands = []
+    for block in blocks:
+        shown = block[: min(each, MAX_TERMS - len(names))]
+        if shown and len(block) > 1:
+            bands.append((len(names), len(shown), len(block)))
+        names += shown
+
+    ax = prepare(ax, rows=len(names))
+    heights = [value[name] for name in names]
+    ax.barh(
+        range(len(names)), heights, 0.7, color=[ORANGE if n in grouped else BLUE for n in names]
+    )
+    if errors is not None and errors.max() > 1e-3:
+        ax.errorbar(heights, range(len(names)), xerr=errors[names], fmt="none", color="black", lw=1)
+    for k, (start, count, size) in enumerate(bands):
+        label = None if k else "redundant group"
+        top, bottom = start - 0.45, start + count - 0.55
+        ax.axhspan(top, bottom, color=ORANGE, alpha=0.15, lw=0, zorder=0, label=label)
+        if count < size:
+            ax.text(0.99, bottom, share(count, size), ha="right", va="bottom", size="small")
+    if bands:
+        legend_above(ax)
+    ax.axvline(0.5, color=GREY, lw=0.8, ls=":")
+    label_rows(ax, names, share(len(names), len(value)))
+    ax.set(xlim=(0, 1), xlabel="Posterior inclusion probability")
+    return ax
+
+
+def top_models(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw which terms the likeliest models hold: a row for each term, a column for each model.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        Columns ``terms`` (tuples of names) and ``probability``. Up to 15 models are shown.
+    ax : matplotlib.axes.Axes, optional
+    """
+    best = table.nlargest(_MAX_MODELS, "probability")
+    mass: dict[str, float] = defaultdict(float)
+    for terms, probability in zip(best["terms"], best["probability"], strict=True):
+        for name in terms:
+            mass[name] += probability
+    names = sorted(mass, key=lambda name: -mass[name])[:MAX_TERMS]
+
+    ax = prepare(ax, rows=len(names) + 1)
+    for k, terms in enumerate(best["terms"]):
+        rows = np.array([row for row, name in enumerate(names) if name in terms])
+        ax.bar(np.full(len(rows), k), 0.85, 0.9, bottom=rows - 0.425, color=BLUE)
+    label_rows(ax, names or ["(intercept only)"], share(len(names), len(mass)))
+    label_ticks(ax.xaxis, [f"{probability:#.2g}" for probability in best["probability"]])
+    ax.tick_params(axis="x", rotation=90 if len(best) > 6 else 0)
+    ax.set(xlim=(-0.6, len(best) - 0.4), xlabel="Posterior probability of each model")
+    return ax
+
+
+def coefficients(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw each coefficient's mean, with one and two standard deviations on either side.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        Columns ``mean`` and ``sd``, by coefficient. The 30 furthest from zero, in standard
+        deviations, are shown; the intercept is not.
+    ax : matplotlib.axes.Axes, optional
+    """
+    slopes = table.drop(index="Intercept", errors="ignore")
+    strength = (slopes["mean"].abs() / slopes["sd"]).fillna(0)
+    shown = slopes.loc[strength.nlargest(MAX_TERMS).index]
+    mean, sd, rows = shown["mean"], shown["sd"], np.arange(len(shown))
+
+    ax = prepare(ax, rows=len(shown))
+    ax.axvline(0, color=GREY, lw=0.8)
+    ax.hlines(rows, mean - 2 * sd, mean + 2 * sd, color=BLUE, lw=1)
+    ax.hlines(rows, mean - sd, mean + sd, color=BLUE, lw=3)
+    ax.plot(mean, rows, "o", color=BLUE, markerfacecolor="white", markersize=5)
+    label_rows(ax, list(shown.index), share(len(shown), len(slopes), "coefficients"))
+    ax.set_xlabel("Posterior mean ± 1 and 2 sd")
+    return ax
+
+
+def sensitivity(
+    table: pd.DataFrame, model: Any = None, x: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw one model's probability against a hyperparameter, in a colour for each strategy.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        Long, with columns ``strategy``, ``g``, ``d``, ``a``, ``model`` and ``probability``.
+    model : optional
+        A value of the ``model`` column. By default, the likeliest on average.
+    x : {"g", "d", "a"}, optional
+        By default, the one with the most values. Each setting of the others has its own line.
+    ax : matplotlib.axes.Axes, optional
+    """
+    settings = ["g", "d", "a"]
+    if model is None:
+        model = table.groupby("model", sort=False)["probability"].sum().idxmax()
+    model = tuple(model) if isinstance(model, list) else model
+    rows = table[[value == model for value in table["model"]]]
+    if rows.empty:
+        raise InputError(f"The table has no model {model!r}. Pass a value of its model column.")
+    if x is None:
+        x = max(settings, key=lambda name: rows[name].nunique())
+    if x not in settings:
+        raise InputError(f"x must be 'g', 'd' or 'a', not {x!r}.")
+
+    ax = prepare(ax)
+    others = [name for name in settings if name != x]
+    for k, (strategy, part) in enumerate(rows.groupby("strategy", sort=False)):
+        for j, (_, line) in enumerate(part.sort_values(x).groupby(others, dropna=False)):
+            ax.plot(
+                line[x],
+                line["probability"],
+                marker="os^vDP"[k % 6],
+                markersize=4,
+                color=COLOURS[k % len(COLOURS)],
+                label=None if j else str(strategy),
+            )
+    if rows[x].max() >= 20 * rows[x].min() > 0:
+        ax.set_xscale("log")
+    name = model if isinstance(model, str) else " + ".join(model) or "intercept only"
+    ax.set_ylabel(f"P({shortened([name])[0]})", parse_math=False, usetex=False)
+    varied = " and ".join(name for name in others if rows[name].nunique() > 1)
+    ax.set(xlabel=f"{x} (a line for each {varied})" if varied else x, ylim=(-0.02, 1.02))
+    legend_above(ax)
+    return ax
