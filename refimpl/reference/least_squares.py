@@ -1,0 +1,49 @@
+"""Least squares on listed subsets of columns, by Gram–Schmidt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from refimpl._types import Floats, Ints
+from refimpl.reference.linalg import gram_schmidt
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+
+class Fits(NamedTuple):
+    """A row for each subset. A redundant column, and padding, have zeros in `slopes` and `root`."""
+
+    rank: Ints
+    residual: Floats
+    log_volume: Floats
+    """log det X_S'X_S; -inf if a column is redundant."""
+    slopes: Floats
+    root: Floats
+    """root @ root.T is the inverse of X_S'X_S."""
+
+
+def fit_subsets(columns: Floats, y: Floats, chosen: Ints, solve: bool = True) -> Fits:
+    """Regress y on `columns[row]` for each row of `chosen`, which is padded at its end with -1.
+
+    Columns have at most unit length. Without `solve`, `slopes` and `root` are left empty.
+    """
+    count, width = len(chosen), chosen.shape[1] * solve
+    fits = Fits(
+        np.zeros(count, dtype=np.intp),
+        np.zeros(count),
+        np.zeros(count),
+        np.zeros((count, width)),
+        np.zeros((count, width, width)),
+    )
+    for i, row in enumerate(chosen):
+        X = columns[row[row >= 0]].T
+        residuals = gram_schmidt(X)
+        lengths = np.linalg.norm(residuals, axis=0)
+        kept = np.flatnonzero(lengths > RANK_TOLERANCE)
+        Q = residuals[:, kept] / lengths[kept]
+        fits.rank[i] = len(kept)
+        fits.residual[i] = np.sum((y - Q @ (y @ Q)) ** 2)
+        fits.log_volume[i] = 2 * np.log(lengths).sum() if len(kept) == len(lengths) else -np.inf
+        if solve:
+            root = np.linalg.inv(np.triu(Q.T @ X[:, kept]))
+            fits.slopes[i, kept], fits.root[i][np.ix_(kept, kept)] = root @ (y @ Q), root
+    return fits
