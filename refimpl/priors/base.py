@@ -114,6 +114,11 @@ class Scorer(ABC):
     Coefficients are on the raw scale, intercept first. A scorer must pickle.
     """
 
+    @property
+    def seconds(self) -> float:
+        """Roughly what one model costs, from the problem's sizes and never from a clock."""
+        return 2e-5
+
     @abstractmethod
     def score(self, models: Bools) -> Scores: ...
 

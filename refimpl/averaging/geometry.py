@@ -1,0 +1,196 @@
+"""Reduce a problem to orthonormal terms, so that nothing later depends on n, units or coding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from refimpl._backend import twin
+from refimpl._types import Backend, Floats, Ints
+from refimpl.errors import InputError
+from refimpl.model_priors.base import Geometry
+from refimpl.problem import Problem, Term
+from refimpl.reference.least_squares import Fits
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+_CHUNK = 2048  # rows that stay in cache while they are centred and factored
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The candidates' geometry, the response in it, and the way back to raw coefficients.
+
+    Raw coefficients, intercept first, are `base` + `lift` @ slopes. Slopes are those of `response`
+    on the basis, and `base` is the fit of the forced columns alone.
+    """
+
+    geometry: Geometry
+    response: Floats
+    """What the forced columns leave of y, at unit length; zeros if they leave nothing."""
+    total: float
+    """Its squared length before scaling."""
+    centred_total: float
+    mean: float
+    base: Floats
+    forced_rows: Ints
+    """Where the intercept and the forced columns are among the raw coefficients."""
+    forced_root: Floats
+    """F, where F F' is the inverse of their weighted Gram matrix."""
+    forced_lift: Floats
+    sparse_lift: tuple[Ints, Ints, Floats]
+    """The rest of `lift`, as rows, columns and values."""
+
+    @cached_property
+    def columns(self) -> Floats:
+        """The basis, a column to a row."""
+        return np.ascontiguousarray(self.geometry.basis.T)
+
+    def lift(self, columns: Ints) -> tuple[Ints, Floats]:
+        """The raw coefficients that some basis columns touch, and that block of `lift`."""
+        rows, sources, values = self.sparse_lift
+        place = np.full(len(self.columns), -1)
+        place[columns] = np.arange(len(columns))
+        used = place[sources] >= 0
+        touched = np.union1d(self.forced_rows, rows[used])
+        block = np.zeros((len(touched), len(columns)))
+        block[np.searchsorted(touched, rows[used]), place[sources[used]]] = values[used]
+        block[np.searchsorted(touched, self.forced_rows)] += self.forced_lift[:, columns]
+        return touched, block
+
+
+def reduce(problem: Problem, backend: Backend = "cython") -> Reduced:
+    """Centre and scale the columns, then take parents and forced terms out of each candidate."""
+    Z, means = _centred(problem)
+    lengths = np.sqrt(np.einsum("ij,ij->i", Z, Z))
+    centred_total = float(lengths[-1] ** 2)
+    lengths[lengths == 0] = 1
+    Z /= lengths[:, None]
+
+    forced = np.sort(problem.columns_of(problem.forced))
+    root = _orthonormalise(Z, forced, backend).root[0]
+    if not root.diagonal().all():
+        name = problem.column_names[forced[np.argmin(root.diagonal() != 0)]]
+        raise InputError(
+            f"The forced column {name!r} is a linear function of the other forced columns, so its "
+            "coefficient has no posterior. Leave its term out of `include`."
+        )
+    Q = root.T @ Z[forced]
+    basis, overlap, starts, novelty, (rows, sources, values) = _term_bases(problem, Z, Q, backend)
+    response, explained = _remove(Q, Z[-1:])
+    left = float(np.linalg.norm(response))
+    left *= left > RANK_TOLERANCE
+    unit = left * lengths[-1]
+
+    # Slopes of the scaled forced columns become raw ones, and the intercept takes up the means.
+    raw = np.vstack([-means[forced], np.eye(len(forced))]) / lengths[forced] @ root
+    forced_rows = np.r_[0, forced + 1]
+    base = np.zeros(len(Z))
+    base[forced_rows] = raw @ explained[0] * lengths[-1]
+    base[0] += means[-1]
+    values = values * unit / lengths[rows]
+    forced_lift = -raw @ overlap.T * unit
+    forced_lift[0] -= np.bincount(sources, values * means[rows], len(basis))
+    level = np.eye(len(raw), 1) / np.sqrt(problem.weights.sum())
+    names = tuple(problem.terms[j].name for j in problem.candidates)
+    return Reduced(
+        geometry=Geometry(names, basis.T, starts, novelty),
+        response=response[0] / (left or np.inf),
+        total=float(unit**2),
+        centred_total=centred_total,
+        mean=float(means[-1]),
+        base=base,
+        forced_rows=forced_rows,
+        forced_root=np.hstack([level, raw]),
+        forced_lift=forced_lift,
+        sparse_lift=(rows + 1, sources, values),
+    )
+
+
+def _centred(problem: Problem) -> tuple[Floats, Floats]:
+    """Rows with the inner products of the weighted, centred columns of [X y], and the means.
+
+    Tall data shrink to their triangular factor. A column of ones goes along, and takes out what
+    rounding left of the means.
+    """
+    X, weights, y = problem.X, problem.weights, problem.y - problem.offset
+    n, width = len(X), X.shape[1] + 2
+    means = np.r_[weights @ X, weights @ y] / weights.sum()
+    tall = n > 2 * width
+    step = max(_CHUNK, 4 * width) if tall else n
+    A = np.empty((width, 0))
+    for start in range(0, n, step):
+        part = slice(start, start + step)
+        stacked = np.empty((width, A.shape[1] + len(y[part])))
+        stacked[:, : A.shape[1]], fresh = A, stacked[:, A.shape[1] :]
+        fresh[0], fresh[-1] = 1, y[part] - means[-1]
+        np.subtract(X[part].T, means[:-1, None], out=fresh[1:-1])
+        fresh *= np.sqrt(weights[part])
+        A = np.linalg.qr(stacked.T, mode="r").T if tall else stacked
+    drift = A[1:] @ A[0] / (A[0] @ A[0])
+    Z = np.ascontiguousarray(A[1:])
+    Z -= np.outer(drift, A[0])
+    # A constant column is its mean's rounding error, which must not be scaled up into a signal.
+    Z[np.einsum("ij,ij->i", Z, Z) <= 1e-24 * drift**2 * weights.sum()] = 0
+    return Z, means + drift
+
+
+def _term_bases(
+    problem: Problem, Z: Floats, Q: Floats, backend: Backend
+) -> tuple[Floats, Floats, Ints, Floats, tuple[Ints, Ints, Floats]]:
+    """The basis as T' Z - overlap @ Q, with overlap, term starts, novelty and T's triplets."""
+    terms = [problem.terms[j] for j in problem.candidates]
+    plain = np.array([len(t.columns) == 1 and not t.parents for t in terms], dtype=bool)
+    first = np.array([t.columns[0] for t in terms], dtype=np.intp)[plain]
+    single, single_overlap = _remove(Q, Z[first])
+    novelty = np.zeros(len(terms))
+    squares = np.einsum("ij,ij->i", single, single)
+    novelty[plain] = squares * (squares > RANK_TOLERANCE**2)
+    scale = 1 / np.sqrt(np.where(novelty[plain] > 0, squares, np.inf))
+    single *= scale[:, None]
+
+    blocks = {j: _block(problem, terms[j], Z, Q, backend) for j in np.flatnonzero(~plain)}
+    widths = np.ones(len(terms), dtype=np.intp)
+    widths[list(blocks)] = [len(block[0]) for block in blocks.values()]
+    starts = np.r_[0, np.cumsum(widths)].astype(np.intp)
+    basis, overlap = np.empty((starts[-1], Z.shape[1])), np.empty((starts[-1], len(Q)))
+    places = starts[:-1][plain]
+    basis[places], overlap[places] = single, single_overlap * scale[:, None]
+    triplets = [(first, places, scale)]
+    for j, (vectors, removed, novelty[j], columns, T) in blocks.items():
+        own = np.arange(starts[j], starts[j + 1])
+        basis[own], overlap[own] = vectors, removed
+        triplets.append((np.repeat(columns, len(own)), np.tile(own, len(columns)), T.ravel()))
+    rows, sources, values = map(np.concatenate, zip(*triplets, strict=True))
+    return basis, overlap, starts, novelty, (rows, sources, values)
+
+
+def _block(
+    problem: Problem, term: Term, Z: Floats, Q: Floats, backend: Backend
+) -> tuple[Floats, Floats, float, Ints, Floats]:
+    """One term of several columns, or with parents: its share of what `_term_bases` returns."""
+    columns = np.r_[problem.columns_of(list(term.parents)), term.columns].astype(np.intp)
+    T = _orthonormalise(Z, columns, backend).root[0][:, -len(term.columns) :]
+    T = _nonzero_columns(T)
+    vectors, overlap = _remove(Q, T.T @ Z[columns])
+    again = _nonzero_columns(_orthonormalise(vectors, np.arange(len(vectors)), backend).root[0])
+    novelty = float(np.sum(vectors**2)) / len(vectors) * again.any()
+    return again.T @ vectors, again.T @ overlap, novelty, columns, T @ again
+
+
+def _orthonormalise(Z: Floats, columns: Ints, backend: Backend) -> Fits:
+    return twin("least_squares", backend).fit_subsets(Z, Z[-1], columns[None])
+
+
+def _nonzero_columns(T: Floats) -> Floats:
+    return T[:, T.any(axis=0)] if T.any() else T[:, :1]
+
+
+def _remove(Q: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """The residuals of `rows` on the orthonormal rows Q, and their coordinates there."""
+    overlap = np.zeros((len(rows), len(Q)))
+    for _ in range(2 if len(Q) else 0):
+        more = rows @ Q.T
+        rows, overlap = rows - more @ Q, overlap + more
+    return rows, overlap

@@ -1,0 +1,63 @@
+"""What every averaging method returns."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl._types import Array, Bools, Floats, Ints, Progress
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to run a method; the answer does not depend on it."""
+
+    n_jobs: int = -1
+    progress: Progress = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Posterior(ABC):
+    """A posterior over models. Arrays by term follow `problem.candidates`."""
+
+    method: str
+    """"enumerate" or "mcmc"."""
+    account: str
+    """One sentence on what was done and how exact it is."""
+    converged: bool = True
+    inclusion: Floats
+    inclusion_error: Floats
+    mean: Floats
+    variance: Floats
+    """With `mean`, of the raw coefficients, intercept first."""
+    log_evidence: float
+    """The log of the sum of unnormalized prior times marginal likelihood; NaN from MCMC."""
+    models: Array
+    weights: Floats
+    """Packed `models` with these weights, which sum to 1, are the posterior or a sample of it."""
+
+    @abstractmethod
+    def any_of(self, terms: list[int]) -> float:
+        """The probability that at least one of the terms is in."""
+
+    @abstractmethod
+    def top(self, count: int) -> tuple[Bools, Floats]:
+        """The most probable models and their probabilities, best first."""
+
+    def holds_any(self, terms: list[int]) -> Ints:
+        """How many of the terms each of `models` has."""
+        index = np.array(terms, dtype=np.intp)
+        return (self.models[:, index // 8] >> (index % 8).astype(np.uint8) & 1).sum(axis=1)
+
+
+def thin(weights: Floats, size: int, start: float = 0.5) -> tuple[Ints, Floats]:
+    """About `size` indices, with weights that keep the totals. Heavy entries stay as they are."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights
+    grain = weights.sum() / size
+    light = np.where(weights < grain, weights / grain, 0)
+    hit = np.diff(np.floor(np.cumsum(light) + start), prepend=0) > 0
+    kept = np.flatnonzero(hit | (weights >= grain))
+    return kept, np.maximum(weights[kept], grain)

@@ -1,0 +1,155 @@
+"""The models that may be averaged over, and their prior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import comb
+
+import numpy as np
+
+from refimpl._backend import twin
+from refimpl._types import Array, Backend, Bools, Floats, Ints
+from refimpl.errors import InputError
+from refimpl.model_priors.base import Geometry, ModelPrior
+from refimpl.problem import Problem
+
+
+@dataclass(frozen=True)
+class Space:
+    """A model prior restricted by heredity and size. A model is a boolean mask over candidates.
+
+    log P(S) = log_size[|S|] + sum(log_in[S]), up to a constant, plus the log determinants that
+    `volume` and `features` ask for, if S has the `required` terms and its members' `parents`.
+    """
+
+    geometry: Geometry
+    parents: tuple[tuple[int, ...], ...]
+    log_size: Floats
+    log_in: Floats
+    """At most zero."""
+    required: Bools
+    volume: bool
+    features: Floats | None
+    """A row of unit length for each term."""
+    backend: Backend
+
+    @classmethod
+    def build(
+        cls,
+        problem: Problem,
+        geometry: Geometry,
+        model_prior: ModelPrior,
+        max_size: int | None,
+        backend: Backend,
+    ) -> Space:
+        law = model_prior.law(geometry, backend)
+        place = {j: i for i, j in enumerate(problem.candidates)}
+        parents = tuple(
+            tuple(place[k] for k in problem.terms[j].parents if k in place) for j in place
+        )
+        required = law.log_out == -np.inf
+        log_in = law.log_in - np.where(required, 0, law.log_out)
+        top = max(log_in[log_in > -np.inf], default=0.0)
+        sizes = np.arange(len(place) + 1)
+        log_size = law.log_size + sizes * top
+        if max_size is not None:
+            log_size[sizes > max_size] = -np.inf
+        if not (log_size[required.sum() :] > -np.inf).any():
+            raise no_models()
+        features = None if law.features is None else np.ascontiguousarray(law.features.T)
+        return cls(
+            geometry, parents, log_size, log_in - top, required, law.volume, features, backend
+        )
+
+    @property
+    def terms(self) -> int:
+        return len(self.parents)
+
+    @cached_property
+    def max_size(self) -> int:
+        return int(np.flatnonzero(self.log_size > -np.inf)[-1])
+
+    @cached_property
+    def count_bound(self) -> int:
+        """The number of models, before heredity or the prior rules any out, capped at 2**200."""
+        return min(2**200, sum(comb(self.terms, k) for k in range(min(self.max_size, 200) + 1)))
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The term of each basis column."""
+        return np.repeat(np.arange(self.terms), np.diff(self.geometry.starts))
+
+    def without(self, terms: list[int]) -> Space:
+        """The same weights on the models that have none of `terms`, and no others."""
+        log_in = self.log_in.copy()
+        log_in[terms] = -np.inf
+        return replace(self, log_in=log_in)
+
+    def log_prior(self, models: Bools) -> Floats:
+        members = padded(models)
+        total = self.log_size[(members >= 0).sum(axis=1)]
+        total += np.r_[self.log_in, 0][members].sum(axis=1)
+        allowed = models[:, self.required].all(axis=1)
+        for child, parents in enumerate(self.parents):
+            if parents:
+                allowed &= ~models[:, child] | models[:, parents].all(axis=1)
+        if self.volume:
+            total += self._log_volume(self.geometry.basis.T, padded(models[:, self.owners]))
+        if self.features is not None:
+            total += self._log_volume(self.features, members)
+        return np.where(allowed, total, -np.inf)
+
+    def _log_volume(self, rows: Floats, chosen: Ints) -> Floats:
+        rows, nothing = np.ascontiguousarray(rows), np.zeros(rows.shape[1])
+        kernel = twin("least_squares", self.backend)
+        return kernel.fit_subsets(rows, nothing, chosen, False).log_volume
+
+    def listing(self, limit: int) -> Array | None:
+        """Every model within heredity and size, packed; None if there are more than `limit`.
+
+        Each term doubles the list by reflection, so neighbours differ little, as in a Gray code.
+        """
+        if self.count_bound > limit and not any(self.parents):
+            return None
+        parts = [pack(np.zeros((1, self.terms), dtype=bool))]
+        sizes = np.zeros(int(self.max_size > 0), dtype=np.int16)
+        growing, count = parts[0][: len(sizes)], 1
+        for j in sorted(range(self.terms), key=lambda j: len(self.parents[j])):
+            fits = np.ones(len(growing), dtype=bool)
+            for k in self.parents[j]:
+                fits &= growing[:, k // 8] >> k % 8 & 1 > 0
+            if (count := count + int(fits.sum())) > limit:
+                return None
+            grown, larger = growing[fits][::-1].copy(), sizes[fits][::-1] + 1
+            grown[:, j // 8] |= 1 << j % 8
+            parts.append(grown)
+            room = larger < self.max_size
+            growing, sizes = np.concatenate([growing, grown[room]]), np.r_[sizes, larger[room]]
+        return np.concatenate(parts)
+
+
+def no_models() -> InputError:
+    return InputError(
+        "The model prior gives no weight to any model that max_size, heredity and the number of "
+        "rows allow. Raise max_size, or use a model prior that allows smaller models."
+    )
+
+
+def padded(masks: Bools) -> Ints:
+    """The indices of each row's true entries, padded with -1 to the longest."""
+    sizes = masks.sum(axis=1)
+    result = np.full((len(masks), sizes.max(initial=0)), -1, dtype=np.intp)
+    result[np.arange(result.shape[1]) < sizes[:, None]] = np.flatnonzero(masks) % (
+        masks.shape[1] or 1
+    )
+    return result
+
+
+def pack(models: Bools) -> Array:
+    """Eight terms to a byte, which is how long lists of models are kept."""
+    return np.packbits(models, axis=1, bitorder="little")
+
+
+def unpack(packed: Array, terms: int) -> Bools:
+    return np.unpackbits(packed, axis=1, count=terms, bitorder="little").view(bool)
