@@ -1,18 +1,22 @@
 """Decide whether a SymPy expression is identically zero."""
 
+from collections import defaultdict
+from itertools import product
+from math import prod
 from typing import Any
 
 import sympy as sp
 
 from refimpl.reference._rational import atoms_of, cancels
 
+Word = tuple[Any, ...]
+
 
 def vanishes(gap: Any) -> bool | None:
     """True if `gap` is zero for every value of its symbols, False if it is not, None if unknown."""
     gap = sp.sympify(gap)
     if isinstance(gap, sp.MatrixExpr) and not isinstance(gap, sp.MatrixBase):
-        terms = sp.Add.make_args(gap.doit().expand().doit())
-        return True if sp.MatAdd(*map(_cancel_inverses, terms)).doit().is_ZeroMatrix else None
+        return all(vanishes(scalar) for scalar in _words(gap.doit()).values()) or None
     atoms = atoms_of(gap)
     if any(isinstance(atom, sp.Float) for atom in atoms):
         raise TypeError("A float reached a proof. Write constants as integers or Fractions.")
@@ -25,17 +29,37 @@ def vanishes(gap: Any) -> bool | None:
     return True if sp.simplify(sp.expand_log(gap)) == 0 else None
 
 
-def _cancel_inverses(term: Any) -> Any:
+def _words(matrix: Any) -> dict[Word, Any]:
+    """Multiply a matrix expression out: each product of plain matrices, with its coefficient."""
+    if not isinstance(matrix, sp.MatrixExpr):
+        return {(): matrix}
+    if matrix.is_ZeroMatrix or matrix.is_Identity:
+        return {(): 1} if matrix.is_Identity else {}
+    if isinstance(matrix, sp.MatPow) and matrix.exp.is_Integer and abs(matrix.exp) > 1:
+        factor = matrix.base if matrix.exp > 0 else sp.Inverse(matrix.base)
+        return _words(sp.MatMul(*[factor] * abs(matrix.exp)))
+    if isinstance(matrix, sp.MatAdd):
+        terms = [term for part in matrix.args for term in _words(part).items()]
+    elif isinstance(matrix, sp.MatMul):
+        choices = product(*(_words(part).items() for part in matrix.args))
+        terms = [(sum((w for w, _ in c), ()), prod(x for _, x in c)) for c in choices]
+    else:
+        terms = [((matrix,), 1)]
+    total: dict[Word, Any] = defaultdict(int)
+    for word, scalar in terms:
+        total[_cancel_inverses(word)] += scalar
+    return total
+
+
+def _cancel_inverses(word: Word) -> Word:
     """Strike out each inverse, such as that of X'X, that stands next to the product it inverts."""
-    scalar, factors = term.as_coeff_matrices()
-    for i, factor in enumerate(factors):
+    for i, factor in enumerate(word):
         if isinstance(factor, sp.Inverse):
-            product = list(factor.arg.as_coeff_matrices()[1])
-            for start, run in (i, [factor, *product]), (i - len(product), [*product, factor]):
-                if factors[start : start + len(run)] == run and factor.arg == sp.MatMul(*product):
-                    rest = factors[:start] + factors[start + len(run) :]
-                    return _cancel_inverses(sp.MatMul(scalar, sp.Identity(term.rows), *rest).doit())
-    return term
+            inner = sp.MatMul.make_args(factor.arg)
+            for start, run in (i, (factor, *inner)), (i - len(inner), (*inner, factor)):
+                if word[start : start + len(run)] == run:
+                    return _cancel_inverses(word[:start] + word[start + len(run) :])
+    return word
 
 
 def _is_nonzero_somewhere(gap: Any) -> bool:
