@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from refimpl._backend import twin
 from refimpl._types import Backend, Floats, Ints
 
 
@@ -20,6 +21,15 @@ class Geometry:
     starts: Ints
     novelty: Floats
     """1 - R**2 of each term on the forced terms."""
+    _trees: dict[str, tuple[Ints, Floats]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def tree(self, backend: Backend) -> tuple[Ints, Floats]:
+        """The terms' single-linkage tree, built once: the pairs that merge, and their heights."""
+        if backend not in self._trees:
+            self._trees[backend] = twin("linkage", backend).single_linkage(self.basis, self.starts)
+        return self._trees[backend]
 
 
 @dataclass(frozen=True)
