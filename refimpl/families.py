@@ -13,6 +13,7 @@ import numpy as np
 
 from refimpl._types import Floats
 from refimpl.errors import InputError
+from refimpl.reference.links import log_probabilities
 
 __all__ = ["Binomial", "Family", "Gaussian", "Latent", "Poisson", "get_family"]
 
@@ -79,16 +80,8 @@ class Binomial:
         return logit(mean) if self.link == "logit" else ndtri(mean)
 
     def log_probabilities(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The logs of the probabilities of success and of failure, accurate far into the tails."""
-        from scipy.special import exprel, log_ndtr
-
-        if self.link == "logit":
-            shared = np.log1p(np.exp(-np.abs(eta)))
-            return np.minimum(eta, 0) - shared, -np.maximum(eta, 0) - shared
-        if self.link == "probit":
-            return log_ndtr(eta), log_ndtr(-eta)
-        rate = np.exp(np.minimum(eta, 700))
-        return np.minimum(eta, 700) + np.log(exprel(-rate)), -rate
+        """The logs of the probabilities of success and of failure."""
+        return log_probabilities(self.link, eta)
 
     def log_density(self, y: Any, eta: Any, weights: Any = 1.0, sigma: Any = None) -> Floats:
         """log p(y | η), with every constant."""

@@ -1,0 +1,56 @@
+"""The log-likelihood of a binomial or Poisson row, and its derivatives in the linear predictor."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from refimpl._types import Floats
+
+LINKS = ("logit", "probit", "cloglog", "log")
+
+
+class RowTerms(NamedTuple):
+    """For a weight of one, without the terms that are free of η."""
+
+    log_likelihood: Floats
+    score: Floats
+    curvature: Floats
+    """Minus the second derivative."""
+    information: Floats
+    """The expected curvature: Fisher's weight."""
+
+
+def log_probabilities(link: str, eta: Floats) -> tuple[Floats, Floats]:
+    """The logs of the probabilities of success and of failure, accurate far into the tails."""
+    from scipy.special import exprel, log_ndtr
+
+    if link == "logit":
+        shared = np.log1p(np.exp(-np.abs(eta)))
+        return np.minimum(eta, 0) - shared, -np.maximum(eta, 0) - shared
+    if link == "probit":
+        return log_ndtr(eta), log_ndtr(-eta)
+    eta = np.minimum(eta, 300)
+    return eta + np.log(exprel(-np.exp(eta))), -np.exp(eta)
+
+
+def row_terms(link: str, eta: Floats, y: Floats) -> RowTerms:
+    """y is a count for the log link, and otherwise a proportion; it need not be whole."""
+    if link == "log":
+        mean = np.exp(np.minimum(eta, 700))
+        return RowTerms(y * eta - mean, y - mean, mean, mean)
+    success, failure = log_probabilities(link, eta)
+    # With p the probability of success: up = p'/p, down = p'/(1 - p) and bend = p''/p'.
+    if link == "logit":
+        up, down = np.exp(failure), np.exp(success)
+        return RowTerms(y * success + (1 - y) * failure, y * up - (1 - y) * down, *[up * down] * 2)
+    if link == "probit":
+        log_slope = -(eta**2 + np.log(2 * np.pi)) / 2
+        up, down, bend = np.exp(log_slope - success), np.exp(log_slope - failure), -eta
+    else:
+        up, down, bend = -failure * np.exp(failure - success), -failure, 1 + failure
+    return RowTerms(
+        y * success + (1 - y) * failure,
+        y * up - (1 - y) * down,
+        y * up * (up - bend) + (1 - y) * down * (1 if link == "cloglog" else down + bend),
+        up * down,
+    )
