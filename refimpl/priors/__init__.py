@@ -1,18 +1,34 @@
 """Priors on the coefficients of each model."""
 
 from refimpl.priors.base import Prior
+from refimpl.priors.compatible import STRATEGIES, Compatible
+from refimpl.priors.conjugate import NormalInverseGamma, Projected
+from refimpl.priors.empirical import EmpiricalBayes
+from refimpl.priors.expected_posterior import Donor, IntrinsicFromAbove, TrainingSamples
 from refimpl.priors.g_prior import AIC, BIC, GPrior
 from refimpl.priors.mixtures import PEP, HyperG, HyperGN, Intrinsic, Robust, ZellnerSiow
+from refimpl.priors.paradox import information_paradox
+from refimpl.priors.spike_slab import SpikeSlab
 
 __all__ = [
     "AIC",
     "BIC",
     "PEP",
+    "STRATEGIES",
+    "Compatible",
+    "Donor",
+    "EmpiricalBayes",
     "GPrior",
     "HyperG",
     "HyperGN",
     "Intrinsic",
+    "IntrinsicFromAbove",
+    "NormalInverseGamma",
     "Prior",
+    "Projected",
     "Robust",
+    "SpikeSlab",
+    "TrainingSamples",
     "ZellnerSiow",
+    "information_paradox",
 ]

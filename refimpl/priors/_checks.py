@@ -1,7 +1,7 @@
 """Checks on the numbers that define a prior."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 
 from refimpl.errors import InputError
 
@@ -18,3 +18,8 @@ def require_above(name: str, value: object, bound: float = 0) -> None:
 def require_one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"Unknown {name} {value!r}. Use one of {', '.join(map(repr, choices))}.")
+
+
+def require_count(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name}={value!r} cannot be used. Give a whole number, 1 or more.")

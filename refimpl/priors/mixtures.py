@@ -177,9 +177,9 @@ class PEP(GLaw):
             g, log_density = self.law(np.exp(x), n, size, forced)
             return log_density - size / 2 * np.log1p(g), -wald / (2 + 2 * g)
 
-        x, log_width = fitted_rule(integrand, 1, -70.0, 70.0)
-        g, log_density = self.law(np.exp(x[0]), n, size, forced)
-        return g, log_density + log_width[0]
+        x = fitted_rule(integrand, 1, -70.0, 70.0)[0][0]
+        g, log_density = self.law(np.exp(x), n, size, forced)
+        return g, log_density + np.log(np.ptp(x) / (len(x) - 1))
 
     def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
         n, forced = setting.n, setting.forced
@@ -190,6 +190,7 @@ class PEP(GLaw):
             return log_density + log_factor, -2 * np.log1p(g)
 
         reach = 2 + 70 / math.sqrt(n - size - forced)
-        x, log_width = fitted_rule(integrand, len(u), -reach, reach - math.log(u.min()))
+        x = fitted_rule(integrand, len(u), -reach, reach - math.log(u.min()))[0]
         g, log_density = self.law(np.exp(x), n, size, forced)
+        log_width = np.log((x[:, -1:] - x[:, :1]) / (x.shape[1] - 1))
         return given_g(setting, size, u, g, log_density + log_width)

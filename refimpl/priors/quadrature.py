@@ -36,7 +36,7 @@ def spans(log_weight: Floats, log_tilt: Floats) -> tuple[Ints, Ints]:
 def fitted_rule(
     integrand: Callable[[Floats], tuple[Floats, Floats]], rows: int, low: float, high: float
 ) -> tuple[Floats, Floats]:
-    """Nodes and log widths for `rows` peaks of unknown place and width, a rule for each.
+    """Nodes for `rows` peaks of unknown place and width, and the log of each node's mass.
 
     `integrand` takes nodes, a row of them for each peak, and returns the log of the integrand and
     of a tilt: a factor whose mean is wanted too. The mass must lie between `low` and `high`.
@@ -50,7 +50,7 @@ def fitted_rule(
         if (last - first).min() < count / 2:
             start, stop = x[each, np.maximum(first - 1, 0)], x[each, np.minimum(last, count - 1)]
         elif _resolved(log_weight) and _resolved(log_weight + log_tilt):
-            return x, np.log((stop - start)[:, None] / (count - 1))
+            return x, log_weight + np.log((stop - start)[:, None] / (count - 1))
         else:
             count = 2 * (3 * count // 4) + 1
     raise ArithmeticError("The integral over the prior did not converge.")

@@ -1,0 +1,233 @@
+"""State one prior on the full model, and carry it to every submodel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from refimpl._types import Backend, Floats, Ints
+from refimpl.errors import InputError
+from refimpl.priors._checks import require_one_of
+from refimpl.priors.base import Conditional, ResidualPrior, Scorer, Setting
+from refimpl.priors.conjugate import NormalInverseGamma, Projected, Stated
+from refimpl.priors.scoring import (
+    Factor,
+    MixtureScorer,
+    Posterior,
+    log_det,
+    require_rows,
+    ridge,
+    stacked,
+    triangular,
+)
+from refimpl.priors.strategies import CONJUGATE, Hyperparameters, posterior
+from refimpl.problem import Problem, Term
+from refimpl.reference.compatible import log_student
+
+STRATEGIES = ("standard", "marginal", "conditioning", "jeffreys", "kl", "kl-conjugate")
+
+
+@dataclass(frozen=True)
+class Compatible(Stated, ResidualPrior):
+    """A conjugate prior on the full model, and a strategy that derives each submodel's from it.
+
+    In the full model, intercept included, β given σ² is N(mean, g σ² inv(X'X)), and σ² is inverse
+    gamma (d/2, a/2). Its columns must be linearly independent.
+
+    Parameters
+    ----------
+    strategy : str
+        "standard", "marginal", "conditioning", "jeffreys", "kl" or "kl-conjugate".
+    g : float, "benchmark" or None
+        None is n. "benchmark" is max(n, p²).
+    d, a : float
+        σ² is guessed to be a / d, with the weight of d rows. By default the guess is the full
+        model's residual variance.
+    mean : "zero", "ybar", "ols", array or mapping
+        Zero; the mean of y for the intercept and zero for the slopes; least squares; or a value
+        for the intercept and each design column, in that order or by name.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> prior = ri.priors.Compatible("jeffreys", g=25, d=5, a=20, mean="ols")
+    >>> fit = ri.bma("y ~ .", ri.datasets.load("hald"), prior=prior)
+    >>> round(fit.log_marginal(["x1", "x2"]), 4)
+    -33.7146
+    """
+
+    strategy: str = "jeffreys"
+
+    def __post_init__(self) -> None:
+        require_one_of("strategy", self.strategy, STRATEGIES)
+        super().__post_init__()
+
+    @property
+    def flat_on_forced(self) -> bool:
+        return False
+
+    @property
+    def shrinks_forced(self) -> bool:
+        return self.mean != "ols"
+
+    @property
+    def keeps_mean(self) -> bool:
+        return self.mean == "ybar"
+
+    def scorer(self, problem: Problem, backend: Backend) -> Scorer | None:
+        factor = _full_rank(problem)
+        if self.strategy == "marginal":
+            return _Marginal(problem, factor, self)
+        return None if isinstance(self.mean, str) else _OwnMean(problem, factor, self)
+
+    def _stated(self, setting: Setting) -> Hyperparameters:
+        rss, freedom = setting.total * setting.full_residual, setting.n - setting.forced
+        return self.hyperparameters(setting.n, setting.columns, rss, freedom - setting.rank)
+
+    def pole(self, setting: Setting) -> float:
+        if self.mean != "ols" or self.strategy == "standard":
+            return 0.0
+        # The formulas continue smoothly to slightly negative D, which a table's last cell needs.
+        g, d, a = self._stated(setting)
+        margin = g * a * (1e-4 / (d + setting.n) if self.strategy == "kl" else 0.5)
+        return max(0.0, setting.full_residual - margin / setting.total)
+
+    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
+        u, total = u[:, None], setting.total
+        D, C = np.zeros((2, 1, 1))
+        if self.mean == "ols":
+            D = total * (np.maximum(u, self.pole(setting)) - setting.full_residual)
+        else:
+            C = total * (1 - u) + (setting.forced_gain if self.keeps_mean else setting.forced_fit)
+        k, r = setting.forced + size, setting.rank - size
+        fit = posterior(self.strategy, self._stated(setting), setting.n, k, r, total * u, D, C)
+        return replace(
+            fit,
+            log_weight=fit.log_weight + setting.log_weights / 2,
+            shrinkage=np.zeros((1, 1)) if self.mean == "ols" else fit.shrinkage,
+            scale=fit.scale / total,
+        )
+
+    def submodel(self, X: Any, y: Any, keep: Sequence[Any]) -> NormalInverseGamma | Projected:
+        """The prior of the submodel with the intercept and the columns `keep`.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The full model's numeric columns, without the intercept.
+        y : array
+            The response. It is used only for a default `a`, and for the means "ybar" and "ols".
+        keep : sequence
+            Column names; an array's are "x0", "x1", and so on.
+
+        Returns
+        -------
+        NormalInverseGamma or Projected
+            Both have `sample`. The second, for the strategy "kl", has no `log_density`.
+
+        Examples
+        --------
+        >>> import refimpl as ri
+        >>> hald = ri.datasets.load("hald")
+        >>> prior = ri.priors.Compatible("conditioning", g=25, d=5, a=20)
+        >>> prior.submodel(hald.drop(columns="y"), hald["y"], ["x1"]).d
+        8.0
+        """
+        factor = _full_rank(_as_problem(X, y))
+        keep = [keep] if isinstance(keep, str) else [str(name) for name in keep]
+        if unknown := [name for name in keep if name not in factor.names[1:]]:
+            raise InputError(f"There is no column {unknown[0]!r}. Use some of {factor.names[1:]}.")
+        columns = np.array([0, *dict.fromkeys(factor.names.index(name, 1) for name in keep)])
+        stated, b = self.on(factor, factor.width)
+        (g, d, a), k, r = stated, len(columns), factor.width - len(columns)
+        if self.strategy == "marginal":
+            means, roots = _marginal_priors(factor, b, columns[None])
+            mean, root = means[0], roots[0]
+        else:
+            R = triangular(np.column_stack([factor.T[:, columns], factor.T[:, :-1] @ b]))
+            root, D = np.linalg.inv(R[:k, :k]), float(R[k, k] ** 2)
+            mean = root @ R[:k, k]
+            if r and self.strategy != "kl":
+                g, d, a = map(float, CONJUGATE[self.strategy](*stated, factor.n, r, D))
+        mean[0] += factor.y_mean - factor.x_mean[columns] @ mean
+        root[0] -= factor.x_mean[columns] @ root
+        names = tuple(factor.names[j] for j in columns)
+        law = NormalInverseGamma(names, mean, np.sqrt(g) * root, d, a)
+        return Projected(law, g, factor.n, r, D) if self.strategy == "kl" else law
+
+
+def _full_rank(problem: Problem) -> Factor:
+    require_rows(problem, 0, "A compatible prior")
+    factor = Factor(problem)
+    factor.require_independent(factor.width, "A compatible prior")
+    return factor
+
+
+def _as_problem(X: Any, y: Any) -> Problem:
+    try:
+        design, response = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X and y must be numeric. Code factors as dummies. ({error})") from None
+    if design.ndim != 2 or response.shape != design.shape[:1]:
+        raise InputError("X must be a table, and y must have one value for each of its rows.")
+    n, p = design.shape
+    names = tuple(map(str, getattr(X, "columns", [f"x{j}" for j in range(p)])))
+    for name, column in zip([*names, "y"], [*design.T, response], strict=True):
+        if not np.isfinite(column).all():
+            raise InputError(f"Column {name!r} has missing or infinite values. Remove those rows.")
+    terms = tuple(Term(name, (j,)) for j, name in enumerate(names))
+    return Problem(design, response, np.ones(n), np.zeros(n), terms, names)
+
+
+def _marginal_priors(factor: Factor, b: Floats, columns: Ints) -> tuple[Floats, Floats]:
+    """Each submodel's centred prior mean, and a square root of its covariance over g σ²."""
+    width = factor.width
+    full = np.column_stack([np.linalg.inv(factor.T[:width, :width]), b])
+    dropped = np.tile(factor.x_mean, (len(columns), 1))
+    np.put_along_axis(dropped, columns, 0, axis=1)
+    kept = full[columns]
+    kept[:, 0] -= dropped @ full  # it is the raw intercept that keeps its law
+    return kept[..., -1], triangular(kept[..., :-1].swapaxes(1, 2)).swapaxes(1, 2)
+
+
+class _CompatibleScorer(MixtureScorer):
+    def __init__(self, problem: Problem, factor: Factor, prior: Compatible) -> None:
+        super().__init__(problem, factor)
+        self.strategy = prior.strategy
+        self.stated, self.b = prior.on(factor, factor.width)
+
+
+class _Marginal(_CompatibleScorer):
+    """Each submodel keeps its block of the full prior covariance."""
+
+    def fit(self, columns: Ints) -> Posterior:
+        factor, (g, d, a) = self.factor, self.stated
+        mean, root = _marginal_priors(factor, self.b, columns)
+        basis, design = np.sqrt(g) * root, factor.T.T[columns].swapaxes(1, 2)
+        response = factor.T[:, -1] - (design @ mean[..., None])[..., 0]
+        triangle, centre, form = ridge(design @ basis, response)
+        log_weight = log_student(log_det(triangle) - factor.log_weights, form, d, a, factor.n)
+        shape, scale = (d + factor.n) / 2, (a + form) / 2
+        return Posterior(
+            columns, log_weight, triangle, centre, shape, scale, 1.0, basis[:, None], mean[:, None]
+        )
+
+
+class _OwnMean(_CompatibleScorer):
+    """The prior mean of y is a second right-hand side, which gives D and C."""
+
+    def fit(self, columns: Ints) -> Posterior:
+        factor, k = self.factor, columns.shape[1]
+        T = np.column_stack([factor.T, factor.T[:, :-1] @ self.b])
+        R = triangular(stacked(T, columns, [-1, -2]))[:, None]
+        prior, data = R[..., :k, k], R[..., :k, k + 1]
+        rss, lost = (R[..., k:, k + 1] ** 2).sum(axis=-1), R[..., k, k] ** 2
+        conflict = ((data - prior) ** 2).sum(axis=-1)
+        dropped = factor.width - k
+        fit = posterior(self.strategy, self.stated, factor.n, k, dropped, rss, lost, conflict)
+        centre = data + fit.shrinkage[..., None] * (prior - data)
+        log_weight, spread = fit.log_weight + factor.log_weights / 2, fit.spread[..., None]
+        return Posterior(columns, log_weight, R[..., :k, :k], centre, fit.shape, fit.scale, spread)

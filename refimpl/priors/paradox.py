@@ -1,0 +1,88 @@
+"""What a prior makes of overwhelming evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from refimpl._types import Floats
+from refimpl.errors import InputError
+from refimpl.priors._checks import require_above, require_count
+from refimpl.priors.base import Prior, ResidualPrior, Setting
+from refimpl.priors.scoring import normalized
+from refimpl.problem import Problem, Term
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def information_paradox(
+    priors: Sequence[Prior] | Mapping[str, Prior], n: int = 20, size: int = 1, signal: Any = None
+) -> pd.DataFrame:
+    """The log Bayes factor of the true model against the null as its signal grows.
+
+    The data are n rows of `size` orthogonal, standardized predictors. The response has mean 0,
+    residual variance 1, and fitted values whose root mean square is `signal`. A prior suffers
+    from the paradox if its column levels off.
+
+    Parameters
+    ----------
+    priors : sequence or mapping
+        The priors; a mapping's keys label them.
+    n, size : int
+    signal : array, optional
+        By default, 41 values from 0.1 to 10,000.
+
+    Returns
+    -------
+    DataFrame
+        A row for each signal and a column for each prior. Draw it with ``.plot(logx=True)``.
+
+    Examples
+    --------
+    >>> from refimpl import priors
+    >>> both = {"g = n": priors.GPrior(), "Zellner-Siow": priors.ZellnerSiow()}
+    >>> priors.information_paradox(both, signal=[1e2, 1e4]).round().values.tolist()
+    [[27.0, 62.0], [27.0, 140.0]]
+    """
+    import pandas as pd
+
+    require_count("size", size)
+    require_count("n", n)
+    require_above("n", n, size + 1)
+    signal = np.geomspace(0.1, 1e4, 41) if signal is None else np.ravel(signal)
+    for value in signal:
+        require_above("signal", value)
+    priors = [priors] if isinstance(priors, Prior) else priors
+    named = priors if isinstance(priors, Mapping) else {repr(prior): prior for prior in priors}
+    if not all(isinstance(prior, Prior) for prior in named.values()):
+        raise InputError("priors must hold priors on coefficients, such as ri.priors.GPrior().")
+
+    waves = np.sqrt(2) * np.cos(np.pi / n * np.outer(np.arange(n) + 0.5, np.arange(1, size + 2)))
+    X, noise = waves[:, :-1], waves[:, -1] * np.sqrt((n - size - 1) / n)
+    table = {
+        name: [_log_bayes_factor(prior, X, s * X[:, 0], noise) for s in signal]
+        for name, prior in named.items()
+    }
+    return pd.DataFrame(table, index=pd.Index(signal, name="signal"))
+
+
+def _log_bayes_factor(prior: Prior, X: Floats, fitted: Floats, noise: Floats) -> float:
+    n, size = X.shape
+    names, terms = tuple(f"x{j}" for j in range(size)), (Term("x", tuple(range(size))),)
+    problem = Problem(X, fitted + noise, np.ones(n), np.zeros(n), terms, names)
+    if scorer := prior.scorer(problem, "cython"):
+        return float(np.diff(scorer.log_marginal(np.array([[False], [True]])))[0])
+    assert isinstance(prior, ResidualPrior)
+    total = float(fitted @ fitted + noise @ noise)
+    setting = Setting(n, 1, size, size, float(noise @ noise) / total, total, 0.0)
+
+    def both(prior: ResidualPrior) -> list[float]:
+        models = (0, 1.0), (size, setting.full_residual)
+        fits = (prior.conditional(setting, s, np.array([u])) for s, u in models)
+        return [normalized(fit.log_weight)[0].item() for fit in fits]
+
+    null, full = both(prior.tuned(setting, lambda candidate: np.logaddexp.reduce(both(candidate))))
+    return full - null

@@ -1,0 +1,75 @@
+"""The prior of stochastic search variable selection."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl._types import Backend, Ints
+from refimpl.errors import InputError
+from refimpl.priors._checks import require_above
+from refimpl.priors.base import Prior, Scorer
+from refimpl.priors.scoring import Factor, MixtureScorer, Posterior, log_det, ridge
+from refimpl.problem import Problem
+from refimpl.reference.expected_posterior import log_flat_marginal
+from refimpl.reference.spike_slab import prior_variances
+
+MAX_COLUMNS = 500
+
+
+@dataclass(frozen=True)
+class SpikeSlab(Prior):
+    """Independent slopes: N(0, v1 σ²) for a term that is in, and N(0, v0 σ²) for one that is out.
+
+    The variances refer to the columns as given, so put those on comparable scales. The intercept
+    and forced terms have flat priors, and π(σ²) ∝ 1 / σ².
+
+    Parameters
+    ----------
+    v0, v1 : float
+        The spike's variance, which may be 0, and the slab's, which is larger.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> fit = ri.bma("y ~ .", ri.datasets.load("hald"), prior=ri.priors.SpikeSlab(1e-4, 1))
+    >>> fit.top_models(1)["terms"].item()
+    ('x1', 'x2')
+    """
+
+    v0: float
+    v1: float
+
+    def __post_init__(self) -> None:
+        if self.v0 != 0:
+            require_above("v0", self.v0)
+        require_above("v1", self.v1, self.v0)
+
+    def scorer(self, problem: Problem, backend: Backend) -> Scorer:
+        if problem.X.shape[1] > MAX_COLUMNS:
+            raise InputError(f"SpikeSlab takes at most {MAX_COLUMNS} columns. Use ZellnerSiow().")
+        return _SpikeSlab(problem, self)
+
+
+class _SpikeSlab(MixtureScorer):
+    def __init__(self, problem: Problem, prior: SpikeSlab) -> None:
+        factor = Factor(problem)
+        factor.require_independent(factor.forced, "A flat prior on the forced terms")
+        super().__init__(problem, factor)
+        self.prior, self.batch = prior, 1 + 2**18 // factor.width**2
+        self.null = 0.0
+        self.null = self.fit(np.arange(factor.forced)[None]).log_weight.item()
+
+    def fit(self, columns: Ints) -> Posterior:
+        factor = self.factor
+        included = np.zeros((len(columns), factor.width), dtype=bool)
+        np.put_along_axis(included, columns, True, axis=1)
+        sd = np.sqrt(prior_variances(included, self.prior.v0, self.prior.v1))[:, None]
+        penalized = np.arange(factor.width) >= factor.forced
+        triangle, centre, form = ridge(factor.T[:, :-1] * sd, factor.T[:, -1], penalized)
+        freedom = factor.n - factor.forced
+        log_weight = log_flat_marginal(log_det(triangle), form, freedom) - self.null
+        every = np.broadcast_to(np.arange(factor.width), included.shape)
+        basis = (np.eye(factor.width) * sd)[:, None]
+        return Posterior(every, log_weight, triangle, centre, freedom / 2, form / 2, 1.0, basis)
