@@ -44,7 +44,7 @@ def load(name: str) -> pd.DataFrame:
     if name not in NAMES:
         raise unknown("data set", str(name), NAMES)
     with files(__name__).joinpath(f"{name}.csv").open("rb") as file:
-        frame = pd.read_csv(file, float_precision="round_trip")
+        frame = pd.read_csv(file)
     if name == "uscrime":
         frame = pd.DataFrame({c: v if c == "So" else np.log(v) for c, v in frame.items()})
     return frame

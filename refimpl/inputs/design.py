@@ -13,12 +13,21 @@ import pandas as pd
 
 from refimpl._types import Floats
 from refimpl.errors import InputError
-from refimpl.inputs.formula import Code, Formula, columns_in, parents, parse
+from refimpl.inputs.expressions import Expression
+from refimpl.inputs.formula import Code, Formula, columns_in, parse
+from refimpl.inputs.heredity import parents
 from refimpl.inputs.matrix import Layout
 from refimpl.inputs.messages import listing, unknown
 from refimpl.inputs.response import Coding, read_weights, require_varying_response
-from refimpl.inputs.tables import as_column, as_frame, complete_rows, is_labelled, require_size
-from refimpl.inputs.variables import Expression, numbers
+from refimpl.inputs.tables import (
+    as_column,
+    as_frame,
+    complete_rows,
+    is_labelled,
+    require_size,
+    row_labels,
+)
+from refimpl.inputs.variables import numbers
 from refimpl.problem import Problem, Term
 
 MIN_ROWS = 4
@@ -124,7 +133,10 @@ class Design:
         source = self.sources[role]
         if source is None and role == "offset":
             raise InputError("The fit has an offset, so new rows need one too. Pass offset=.")
-        source = self.problem.response_name if source is None else source
+        if source is None:
+            source = self.problem.response_name
+            if source in self._positions:
+                raise InputError(f"The response and a predictor are both {source!r}. Rename one.")
         names = [source] if isinstance(source, str) else columns_in([source.code])
         if absent := [name for name in names if name not in frame.columns]:
             raise InputError(f"The new rows need the {role} column {listing(absent)}. Add it.")
@@ -200,6 +212,7 @@ def _read_arguments(
     frame = as_frame(second if isinstance(first, str) else first)
     names = frame.columns.tolist()
     reserved = {source for source in (second, weights, offset) if isinstance(source, str)}
+    reserved |= row_labels(frame)
     dot = [name for name in names if name not in reserved]
     if isinstance(first, str):
         formula = parse(first, names, dot)
@@ -207,8 +220,11 @@ def _read_arguments(
     else:
         response, name = second, getattr(second, "name", second)
         formula = Formula(name if isinstance(name, str) and name else "y", [(c,) for c in dot])
-    if isinstance(response, str) and (response,) in formula.terms:
-        raise InputError(f"The response {response!r} is also a predictor. Remove it from those.")
+    named = formula.response
+    if (named,) in formula.terms and (
+        isinstance(response, str | Code) or frame[named].equals(as_column(response, "y", frame))
+    ):
+        raise InputError(f"The response {str(named)!r} is also a predictor. Remove it from those.")
     if not formula.terms:
         raise InputError("There are no predictors to choose from. Add at least one.")
     if formula.offset is not None and offset is not None:

@@ -1,4 +1,4 @@
-"""A formula's terms, and which of them are parents of which.
+"""A formula's response, terms and offset.
 
 A sum of column names is split here. Anything richer goes to formulaic's parser, with every column
 name replaced by an alias first, so that no name is ever read as code.
@@ -6,23 +6,22 @@ name replaced by an alias first, so that no name is ever read as code.
 
 from __future__ import annotations
 
-import ast
 import re
-from collections import Counter
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from math import prod
 
 from refimpl.errors import InputError
 from refimpl.inputs.messages import unknown
+from refimpl.inputs.tables import MAX_COLUMNS
 
+_MAX_PRODUCTS = 2 * MAX_COLUMNS  # a:b and b:a are both formed
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_."
 _SUMMAND = re.compile(r"\s*([+-]?)\s*(?:`([^`]*)`|([^`+-]*[^`+\s-]))\s*")
 _TOKEN = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|\^|(?<![\w.])([^\W\d][\w.]*)(?![\w.])(?!=[^=])""")
 _ALIAS = re.compile(r"\b_v(\d+)_")
 _REPEATED = re.compile(r"(_v\d+_)(?:\s*:\s*\1)+")
-
-Monomial = frozenset[tuple[str, int]]
-"""A product of variables, each with its power."""
 
 
 @dataclass(frozen=True)
@@ -127,8 +126,6 @@ def _parse_with_formulaic(text: str, columns: list[str], dot: list[str]) -> Form
         if alias := _ALIAS.fullmatch(source):
             return name_of(alias)
         used = {alias[0]: name_of(alias) for alias in _ALIAS.finditer(source)}
-        if not used and "(" not in source:
-            raise unknown("column", source, columns)
         return Code(_ALIAS.sub(name_of, source), source, used)
 
     def terms_of(side: str, available: Sequence[str] = ()) -> list[list[str]]:
@@ -138,14 +135,17 @@ def _parse_with_formulaic(text: str, columns: list[str], dot: list[str]) -> Form
                 f"_ ~ {side}",
                 _ordering="none",
                 _context={"__formulaic_variables_available__": available},
-            ).rhs  # type: ignore[attr-defined]
+            ).rhs
             return [[factor.expr for factor in term.factors] for term in parsed]
         except (FormulaicError, SyntaxError, AttributeError, ValueError) as error:
             reason = _ALIAS.sub(name_of, str(error).partition("\n")[0])
             raise InputError(f"The formula {text!r} cannot be read: {reason}") from None
 
     left, _, right = _with_aliases(text, columns).partition("~")
-    _refuse_unsupported(left, right)
+    if left.strip().startswith("cbind("):
+        raise InputError("Give the successes as the response, and the trials as weights.")
+    for side in (left, right):
+        _check_operators(_outside_calls(side), columns, len(dot))
     responses = [term for term in terms_of(left) if term != ["1"]]
     if len(responses) != 1 or len(responses[0]) != 1:
         raise InputError(
@@ -159,83 +159,53 @@ def _parse_with_formulaic(text: str, columns: list[str], dot: list[str]) -> Form
     found = terms_of(right, [f"_v{j}_" for j, name in enumerate(columns) if name in free])
     if ["1"] not in found:
         raise InputError("Every model has an intercept. Remove '- 1' or '0 +' from the formula.")
-    offsets = [term[0] for term in found if term[0].startswith("offset(")]
+    offsets = [source for term in found for source in term if source.startswith("offset(")]
+    if any([source] not in found for source in offsets) or len(set(offsets)) < len(offsets):
+        raise InputError("An offset cannot be part of an interaction. Add it to the formula alone.")
     terms = [tuple(map(part, term)) for term in found if term != ["1"] and term[0] not in offsets]
     offset = part(" + ".join(f"I{source[6:]}" for source in offsets)) if offsets else None
     assert not isinstance(offset, str)
     return Formula(response, terms, offset)
 
 
-def _refuse_unsupported(left: str, right: str) -> None:
-    """Refuse habits from R that formulaic would read as something else."""
-    if left.strip().startswith("cbind("):
-        raise InputError("Give the successes as the response, and the trials as weights.")
-    outside = _outside_calls(right)
-    if "|" in outside:
-        raise InputError("Random effects and multi-part formulas ('|') are not supported.")
-    if re.search(r"_v\d+_\s*\*\*", outside):
-        raise InputError("In a formula x**2 and x^2 mean x alone. For a square, write I(x**2).")
-
-
 def _outside_calls(text: str) -> str:
-    """The formula without the Python code in its function calls and braces."""
-    kept, depth = [], 0
-    for previous, character in zip(f" {text}", text, strict=False):
+    """The formula with "?" for each function call or pair of braces."""
+    kept, depth = "", 0
+    for character in text:
         if depth:
             depth += (character in "({") - (character in ")}")
-        elif character == "{" or (character == "(" and previous.isalnum()):
-            depth = 1
+        elif character == "{" or (character == "(" and kept[-1:].isalnum()):
+            kept, depth = f"{kept.rstrip(_NAME_CHARACTERS)}?", 1
         else:
-            kept.append(character)
-    return "".join(kept)
+            kept += character
+    return kept
 
 
-def monomial(term: Sequence[Part]) -> Monomial:
-    """The term as a product of powers, whatever the origin and units of each variable."""
-    powers: Counter[str] = Counter()
-    for part in term:
-        if isinstance(part, str):
-            powers[part] += 1
-        else:
-            powers += _powers(ast.parse(part.source, mode="eval").body, part.columns)
-    return frozenset(powers.items())
+def _check_operators(outline: str, columns: list[str], dot: int) -> None:
+    """Refuse what formulaic would ignore, read as something else, or take hours to expand."""
+    if "|" in outline:
+        raise InputError("Random effects and multi-part formulas ('|') are not supported.")
+    if re.search(r"_v\d+_\s*\*\*", outline):
+        raise InputError("In a formula x**2 and x^2 mean x alone. For a square, write I(x**2).")
+    outline = _ALIAS.sub("?", outline).replace("%in%", ":")
+    if stray := re.search(r"[^\W\d][\w.]*", outline):
+        raise unknown("column", stray[0], columns)
 
+    def count(expression: str) -> int:
+        def power(text: str) -> int:
+            base, *exponents = [int(digits) for digits in re.findall(r"\d+", text)] or [1]
+            return base ** min(prod(exponents), 64)
 
-def _powers(node: ast.expr, columns: dict[str, str]) -> Counter[str]:
-    def power(base: ast.expr, exponent: float) -> Counter[str]:
-        return Counter({name: k * int(exponent) for name, k in _powers(base, columns).items()})
+        return sum(
+            prod(1 + prod(map(power, crossed.split(":"))) for crossed in summand.split("*")) - 1
+            for summand in re.split("[-+/]", expression)
+        )
 
-    match node:
-        case ast.Call(ast.Name("I" | "center" | "scale" | "standardize"), [inner]):
-            return _powers(inner, columns)
-        case ast.Call(ast.Attribute(attr="square"), [base]):
-            return power(base, 2)
-        case ast.BinOp(base, ast.Pow(), ast.Constant(int(k) | float(k))) | ast.Call(
-            ast.Attribute(attr="power"), [base, ast.Constant(int(k) | float(k))]
-        ) if k in range(1, 100):
-            return power(base, k)
-        case ast.BinOp(
-            inner, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), ast.Constant()
-        ) | ast.BinOp(ast.Constant(), ast.Add() | ast.Sub() | ast.Mult(), inner):
-            return _powers(inner, columns)
-        case ast.BinOp(left, ast.Mult(), right):
-            return _powers(left, columns) + _powers(right, columns)
-    source = ast.unparse(node)
-    return Counter([columns.get(source, source)])
-
-
-def parents(terms: Sequence[tuple[Part, ...]]) -> list[tuple[int, ...]]:
-    """For each term, the others that divide it: a and b for a:b, and x for I(x**2)."""
-    found: list[tuple[int, ...]] = [()] * len(terms)
-    composite = [j for j, term in enumerate(terms) if len(term) > 1 or isinstance(term[0], Code)]
-    if not composite:
-        return found
-    monomials = [monomial(term) for term in terms]
-    having: dict[Monomial, list[int]] = {}
-    for j, key in enumerate(monomials):
-        having.setdefault(key, []).append(j)
-    for j in composite:
-        choices = [[(name, k) for k in range(top + 1)] for name, top in monomials[j]]
-        divisors = {frozenset(pair for pair in pick if pair[1]) for pick in product(*choices)}
-        found[j] = tuple(sorted(i for d in divisors - {monomials[j]} for i in having.get(d, ())))
-    return found
+    sizes = outline.replace("**", "^").replace(".", f" {dot} ").replace("?", " 1 ")
+    while group := re.search(r"\(([^()]*)\)", sizes):
+        sizes = sizes.replace(group[0], f" {min(count(group[1]), _MAX_PRODUCTS + 1)} ")
+    if count(sizes) > _MAX_PRODUCTS:
+        raise InputError(
+            f"The formula expands to more products than the limit of {_MAX_PRODUCTS:,}. "
+            "Cross fewer variables, or to a lower order."
+        )

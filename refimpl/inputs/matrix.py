@@ -12,11 +12,11 @@ import pandas as pd
 
 from refimpl._types import Floats
 from refimpl.errors import InputError
+from refimpl.inputs.expressions import Expression
 from refimpl.inputs.formula import Code, Part, columns_in
 from refimpl.inputs.messages import listing
 from refimpl.inputs.tables import positions, require_size
 from refimpl.inputs.variables import (
-    Expression,
     Factor,
     Number,
     read_variable,
@@ -37,6 +37,8 @@ class Product:
     """How many leading products the intercept stands for."""
     empty: tuple[int, ...] = ()
     """Products left out because no training row has that combination of levels."""
+    cells: Product | None = None
+    """The factors alone and in full, whose empty products take in the baseline levels too."""
 
     def all_labels(self) -> list[str]:
         each = [v.labels(full) for v, full in zip(self.variables, self.full, strict=True)]
@@ -47,6 +49,8 @@ class Product:
         return names[self.baseline :]
 
     def values(self, frame: pd.DataFrame) -> Floats:
+        if self.cells is not None:
+            self.cells.values(frame)
         block, *rest = (v.values(frame, f) for v, f in zip(self.variables, self.full, strict=True))
         for other in rest:
             with np.errstate(all="ignore"):
@@ -79,18 +83,15 @@ class Layout:
             for part in dict.fromkeys(part for j in special for part in terms[j])
         }
         present = {frozenset(), *map(frozenset, terms)}
-        width = {part: (len(v.labels(False)), len(v.labels(True))) for part, v in variables.items()}
         products, total = {}, len(terms) - len(special)
         for j in special:
             term = terms[j]
             # As in R: a factor loses its baseline when the term without it is in the formula.
             full = tuple(frozenset(term) - {part} not in present for part in term)
-            total += prod(width[part][f] for part, f in zip(term, full, strict=True))
+            used = tuple(variables[part] for part in term)
+            total += prod(len(v.labels(f)) for v, f in zip(used, full, strict=True))
             require_size(len(frame), total)
-            all_factors = all(width[part][0] < width[part][1] for part in term)
-            products[j] = Product(
-                tuple(variables[part] for part in term), full, int(all_factors and all(full))
-            )
+            products[j] = Product(used, full, int(all(full) and all(map(_is_factor, used))))
         return cls(terms, {j: _without_empty_cells(p, frame) for j, p in products.items()})
 
     def labels(self, j: int) -> list[str]:
@@ -140,8 +141,19 @@ def _copy_columns(frame: pd.DataFrame, source: list[int], X: Floats, target: lis
         X[rows, into] = band.take(source, axis=1).to_numpy(dtype=np.float64)
 
 
+def _is_factor(variable: Number | Factor | Expression) -> bool:
+    return len(variable.labels(False)) < len(variable.labels(True))
+
+
 def _without_empty_cells(term: Product, frame: pd.DataFrame) -> Product:
-    if len(term.variables) == 1 or len(term.all_labels()) == 1:
+    def empty(of: Product) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(~of.values(frame).any(axis=0)).tolist())
+
+    factors = tuple(filter(_is_factor, term.variables))
+    if len(term.variables) == 1 or not factors:
         return term
-    occupied = replace(term, baseline=0).values(frame).any(axis=0)
-    return replace(term, empty=tuple(np.flatnonzero(~occupied).tolist()))
+    cells = Product(factors, (True,) * len(factors))
+    cells = replace(cells, empty=empty(cells))
+    return replace(
+        term, empty=empty(replace(term, baseline=0)), cells=cells if cells.empty else None
+    )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from refimpl.inputs.messages import listing, unknown
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 200_000
 MAX_CELLS = 2_000_000_000
+
+_UNNAMED = re.compile(r"(Unnamed: 0(\.\d)?)?")
 
 
 def require_size(rows: int, columns: int) -> None:
@@ -34,7 +38,7 @@ def is_labelled(data: Any) -> bool:
     """Whether `data` names its columns."""
     return (
         isinstance(data, Mapping)
-        or hasattr(data, "columns")
+        or hasattr(type(data), "columns")
         or bool(getattr(getattr(data, "dtype", None), "names", None))
     )
 
@@ -91,14 +95,19 @@ def _from_other_library(data: Any) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for name, dtype in table.schema.items():
         column = table[name]
-        if dtype == nw.Enum:
-            columns[name] = pd.Categorical(column.to_list(), column.cat.get_categories().to_list())
+        if isinstance(dtype, nw.Enum):
+            columns[name] = pd.Categorical(column.to_list(), list(dtype.categories))
         elif dtype == nw.Categorical:
             columns[name] = pd.Categorical(column.to_list())
         else:
             values = column.to_numpy()
             columns[name] = values if values.ndim == 1 else list(values)
     return pd.DataFrame(columns, copy=False)
+
+
+def row_labels(frame: pd.DataFrame) -> set[str]:
+    """The leading columns that hold the unnamed row labels which R and pandas write to files."""
+    return set(takewhile(_UNNAMED.fullmatch, frame.columns[:3].tolist()))
 
 
 def positions(frame: pd.DataFrame, names: Sequence[str]) -> list[int]:
@@ -145,7 +154,7 @@ def complete_rows(
     complete = np.ones(len(frame), dtype=bool)
     counts = {}
     if absent.any():
-        complete = ~absent.any(axis=1)
+        complete &= ~absent.any(axis=1)
         counts = dict(zip(names, absent.sum(axis=0), strict=True))
     for column in others:
         gaps = np.asarray(column.array.isna())
@@ -155,6 +164,6 @@ def complete_rows(
         raise InputError(
             f"Values are missing in {listing(name for name in counts if counts[name])}: "
             f"{np.count_nonzero(~complete):,} of {len(frame):,} rows, the first being row "
-            f"{frame.index[complete.argmin()]}. {fix}"
+            f"{frame.index[int(complete.argmin())]}. {fix}"
         )
     return complete

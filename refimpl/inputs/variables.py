@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,7 @@ import pandas as pd
 
 from refimpl._types import Floats
 from refimpl.errors import InputError
-from refimpl.inputs.formula import Code
-from refimpl.inputs.messages import listing, unknown
-from refimpl.inputs.tables import require_size
+from refimpl.inputs.messages import listing
 
 MAX_TEXT_LEVELS = 50
 
@@ -75,22 +73,23 @@ def _distinct(column: pd.Series) -> list[Any]:
 def _refuse_disguised(column: pd.Series, values: list[Any], *, can_be_factor: bool) -> None:
     """Refuse dates, complex numbers, and numbers stored as text."""
     name = column.name
-    sample = [str(value) for value in values[:1000]]
+    sample = [str(value) for value in values[:: 1 + len(values) // 200]]
     otherwise = f" If they are categories, write C({_quoted(name)})." if can_be_factor else ""
     kind = pd.api.types.infer_dtype(values)
     if kind == "complex":
         raise InputError(f"Column {name!r} holds complex numbers. Pass real ones.")
-    if kind in _TEMPORAL_OBJECTS or 2 * sum(bool(_DATE.fullmatch(v)) for v in sample) > len(sample):
+    if kind in _TEMPORAL_OBJECTS or _mostly(_DATE, sample):
         raise InputError(
             f"Column {name!r} holds dates or times, such as {sample[0]!r}. Leave it out, or "
             f"turn it into a number such as days since the start.{otherwise}"
         )
-    numeric = [value for value in sample if _NUMBER.fullmatch(value)]
-    if 2 * len(numeric) > len(sample):
-        odd = [v for v, x in zip(sample, pd.to_numeric(sample, "coerce"), strict=True) if x != x]
+    if _mostly(_NUMBER, sample) or _mostly(_NUMBER, column.iloc[:: 1 + len(column) // 200]):
+        texts = np.array([str(value) for value in values], dtype=object)
+        odd = texts[pd.isna(pd.to_numeric(texts, errors="coerce"))].tolist()
+        odd = [text for text in odd if not _NUMBER.fullmatch(text)] or odd
         if not odd:
             problem = "stored as text. Convert them with pandas.to_numeric."
-        elif all("," in value for value in odd):
+        elif all("," in text and _NUMBER.fullmatch(text) for text in odd):
             problem = (
                 f"written with commas, such as {odd[0]!r}. Read the file with "
                 "decimal=',' or thousands=','."
@@ -98,6 +97,10 @@ def _refuse_disguised(column: pd.Series, values: list[Any], *, can_be_factor: bo
         else:
             problem = f"and also {listing(odd, 3)}. Correct those cells, or mark them as missing."
         raise InputError(f"Column {name!r} holds numbers {problem}{otherwise}")
+
+
+def _mostly(pattern: re.Pattern[str], values: Collection[Any]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(str(value))) for value in values) > len(values)
 
 
 def _quoted(name: object) -> str:
@@ -171,74 +174,3 @@ def read_variable(column: pd.Series) -> Number | Factor:
             f"C({_quoted(name)}) to give each label a coefficient."
         )
     return Factor(name, levels)
-
-
-@dataclass(frozen=True)
-class Expression:
-    """Code that formulaic evaluates. It remembers the training knots, centres and levels."""
-
-    code: Code
-    specs: tuple[Any, Any]
-    """Formulaic's model specifications: beside an intercept, and in full."""
-
-    @classmethod
-    def learn(cls, code: Code, frame: pd.DataFrame) -> Expression:
-        from formulaic import ModelSpec
-
-        if code.source.startswith("C(") and len(code.columns) == 1:
-            require_size(len(frame), frame[next(iter(code.columns.values()))].nunique())
-        reduced, full = (
-            _evaluate(code, ModelSpec.from_spec(f"{intercept} + {{{code.source}}}"), frame)
-            for intercept in (1, 0)
-        )
-        return cls(code, (reduced.model_spec, full.model_spec))
-
-    def labels(self, full: bool) -> list[str]:
-        names = self.specs[full].column_names[0 if full else 1 :]
-        return [name.replace(self.code.source, self.code.label) for name in names]
-
-    def values(self, frame: pd.DataFrame, full: bool) -> Floats:
-        matrix = _evaluate(self.code, self.specs[full], frame)
-        return np.asarray(matrix, dtype=np.float64)[:, 0 if full else 1 :]
-
-    def column(self, frame: pd.DataFrame) -> pd.Series:
-        """The value of an expression that serves as a response or an offset."""
-        if len(self.labels(True)) != 1:
-            raise InputError(f"{self.code.label!r} must give one number for each row.")
-        return pd.Series(self.values(frame, True)[:, 0], frame.index, name=self.code.label)
-
-
-def _evaluate(code: Code, spec: Any, frame: pd.DataFrame) -> Any:
-    from formulaic.errors import DataMismatchWarning
-
-    data = pd.DataFrame(
-        {alias: _plain(frame[name], code) for alias, name in code.columns.items()},
-        index=pd.RangeIndex(len(frame)),
-    )
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        # Left alone, formulaic would code an unseen level as the baseline.
-        warnings.simplefilter("error", DataMismatchWarning)
-        try:
-            return spec.get_model_matrix(data, context={}, output="numpy", na_action="ignore")
-        except DataMismatchWarning as warning:
-            levels = re.search(r"\{.*\}", str(warning))
-            raise InputError(
-                f"{code.label!r} has a level unseen in the fit: "
-                f"{levels[0] if levels else warning}. Recode or remove those rows."
-            ) from None
-        except Exception as error:  # the user's code can raise anything
-            cause = error.__cause__ or error
-            if isinstance(cause, NameError) and cause.name:
-                raise unknown("column or function", cause.name, frame.columns) from None
-            raise InputError(f"{code.label!r} cannot be computed: {cause}") from error
-
-
-def _plain(column: pd.Series, code: Code) -> Any:
-    """The column in NumPy's types. Integers become floats, whose powers do not wrap around."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories().array
-    if not holds_numbers(column):
-        return column.to_numpy(dtype=object)
-    if column.dtype.kind == "b" or code.source.startswith("C("):
-        return np.array(column.tolist())
-    return column.to_numpy(dtype=np.float64)

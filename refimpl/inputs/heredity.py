@@ -1,0 +1,64 @@
+"""Which terms are parents of which."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Sequence
+from itertools import product
+
+from refimpl.inputs.formula import Code, Part
+
+Monomial = frozenset[tuple[str, int]]
+"""A product of variables, each with its power."""
+
+
+def monomial(term: Sequence[Part]) -> Monomial:
+    """The term as a product of powers, whatever the origin and units of each variable."""
+    powers: Counter[str] = Counter()
+    for part in term:
+        if isinstance(part, str):
+            powers[part] += 1
+        else:
+            powers += _powers(ast.parse(part.source, mode="eval").body, part.columns)
+    return frozenset(powers.items())
+
+
+def _powers(node: ast.expr, columns: dict[str, str]) -> Counter[str]:
+    def power(base: ast.expr, exponent: float) -> Counter[str]:
+        return Counter({name: k * int(exponent) for name, k in _powers(base, columns).items()})
+
+    match node:
+        case ast.Call(ast.Name("I" | "center" | "scale" | "standardize"), [inner]):
+            return _powers(inner, columns)
+        case ast.Call(ast.Attribute(attr="square"), [base]):
+            return power(base, 2)
+        case ast.BinOp(base, ast.Pow(), ast.Constant(int(k) | float(k))) | ast.Call(
+            ast.Attribute(attr="power"), [base, ast.Constant(int(k) | float(k))]
+        ) if k in range(1, 100):
+            return power(base, k)
+        case ast.BinOp(
+            inner, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), ast.Constant()
+        ) | ast.BinOp(ast.Constant(), ast.Add() | ast.Sub() | ast.Mult(), inner):
+            return _powers(inner, columns)
+        case ast.BinOp(left, ast.Mult(), right):
+            return _powers(left, columns) + _powers(right, columns)
+    source = ast.unparse(node)
+    return Counter([columns.get(source, source)])
+
+
+def parents(terms: Sequence[tuple[Part, ...]]) -> list[tuple[int, ...]]:
+    """For each term, the others that divide it: a and b for a:b, and x for I(x**2)."""
+    found: list[tuple[int, ...]] = [()] * len(terms)
+    composite = [j for j, term in enumerate(terms) if len(term) > 1 or isinstance(term[0], Code)]
+    if not composite:
+        return found
+    monomials = [monomial(term) for term in terms]
+    having: dict[Monomial, list[int]] = {}
+    for j, key in enumerate(monomials):
+        having.setdefault(key, []).append(j)
+    for j in composite:
+        choices = [[(name, k) for k in range(top + 1)] for name, top in monomials[j]]
+        divisors = {frozenset(pair for pair in pick if pair[1]) for pick in product(*choices)}
+        found[j] = tuple(sorted(i for d in divisors - {monomials[j]} for i in having.get(d, ())))
+    return found

@@ -1,0 +1,249 @@
+"""Formulas, frames and arrays become the right arrays."""
+
+import pickle
+import subprocess
+import sys
+import tracemalloc
+from decimal import Decimal
+
+import formulaic
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import refimpl as ri
+from refimpl.inputs import read_design
+
+
+@pytest.fixture
+def births():
+    return ri.datasets.load("birthwt")
+
+
+def parents(design):
+    terms = design.problem.terms
+    return {term.name: {terms[j].name for j in term.parents} for term in terms}
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "age + race + smoke",
+        "race * smoke + age:smoke + age",
+        "race * C(ht)",
+        "race / age",
+        "race:age",
+        "poly(age, 3) * race + np.log(lwt)",
+        "C(race, contr.sum) + bs(age, df=4) + center(lwt)",
+        "(age + lwt + race)**2",
+    ],
+)
+def test_columns_match_formulaic(births, terms):
+    design = pickle.loads(pickle.dumps(read_design(f"bwt ~ {terms}", births)))
+    expected = formulaic.model_matrix(terms, births).drop(columns="Intercept")
+    names = list(design.problem.column_names)
+    assert sorted(names) == sorted(expected.columns)
+    assert_allclose(design.problem.X, expected[names].to_numpy(float), atol=1e-14)
+    # Three rows of one race: knots, centres and levels must come from the training rows.
+    assert_allclose(design.new_rows(births.iloc[2:5]).X, design.problem.X[2:5], atol=1e-14)
+
+
+def test_terms_keep_the_order_and_coding_ignores_it(births):
+    problem = read_design("bwt ~ race:smoke + smoke + race", births).problem
+    assert [(term.name, term.columns) for term in problem.terms] == [
+        ("race:smoke", (0, 1)),
+        ("smoke", (2,)),
+        ("race", (3, 4)),
+    ]
+
+
+def test_factors_crossed_alone_span_their_cells(births):
+    X = read_design("bwt ~ race:C(ftv)", births).problem.X
+    cells = len(births.groupby(["race", "ftv"]))
+    assert X.shape[1] + 1 == np.linalg.matrix_rank(np.c_[np.ones(len(X)), X]) == cells
+
+
+def test_parents_of_interactions_and_powers(births):
+    formula = (
+        "bwt ~ age + lwt + I(age^2) + age:age:age + I(age**2):lwt + I((lwt - 9)**2) + log(age)"
+    )
+    assert parents(read_design(formula + " + ht:age", births)) == {
+        "age": set(),
+        "lwt": set(),
+        "I(age ** 2)": {"age"},
+        "I(age ** 3)": {"age", "I(age ** 2)"},
+        "I(age ** 2):lwt": {"age", "lwt", "I(age ** 2)"},
+        "I((lwt - 9) ** 2)": {"lwt"},
+        "log(age)": set(),
+        "ht:age": {"age"},
+    }
+    assert not any(parents(read_design(formula, births, heredity=False)).values())
+
+
+def test_forcing_a_term_forces_its_parents(births):
+    design = read_design("bwt ~ lwt + age * smoke + I(lwt**2)", births, include="smoke:age")
+    assert design.problem.forced == [1, 2, 3]
+    assert design.term_indices(["lwt:lwt", "I(lwt**2)", "lwt"]) == [4, 0]
+
+
+def test_integer_powers_do_not_wrap_around(births):
+    small = births.astype({"age": "int8"})
+    assert_array_equal(read_design("bwt ~ I(age**2)", small).problem.X[:, 0], births.age**2)
+
+
+@pytest.mark.parametrize("dot", [".", ". + age:lwt - age:lwt"])
+def test_dot_leaves_out_response_weights_offset_and_row_labels(births, dot):
+    data = births.rename_axis("Unnamed: 0").reset_index()
+    design = read_design(f"bwt ~ {dot} - race", data, weights="lwt", offset="ftv")
+    assert design.problem.column_names == ("age", "smoke", "ptl", "ht", "ui")
+    assert_array_equal(design.problem.weights, births.lwt)
+
+
+def test_response_and_offset_may_be_expressions():
+    ships = ri.datasets.load("ships")
+    design = read_design("np.log1p(incidents) ~ . + offset(log(service))", ships)
+    assert list(parents(design)) == ["type", "year", "period"]
+    rows = design.new_rows(ships.tail(3), response=True)
+    assert_allclose(rows.offset, np.log(ships.service.tail(3)))
+    assert_allclose(rows.y, np.log1p(ships.incidents.tail(3)))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["a b", "M.F", "größe", "a+b", "a:b", "2020", "class", "log", "np", "1/0", "a~b", "_v0_"],
+)
+def test_odd_names_are_never_code(births, name):
+    data = births[["bwt", "lwt", "age"]].rename(columns={"age": name})
+    assert read_design("bwt ~ .", data).problem.column_names == ("lwt", name)
+    problem = read_design(f"bwt ~ . + lwt:np.sqrt(`{name}`) + log(lwt)", data).problem
+    assert problem.column_names == ("lwt", name, f"lwt:np.sqrt({name})", "log(lwt)")
+    assert_allclose(problem.X[:, 2], births.lwt * np.sqrt(births.age))
+    assert read_design(f"`{name}` ~ lwt", data).problem.response_name == name
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda d: d.convert_dtypes(),
+        lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
+        lambda d: d.astype(object),
+        lambda d: d.astype({"race": "category", "smoke": bool, "age": "float32"}),
+        lambda d: d.astype({"race": pd.CategoricalDtype(["black", "none", "other", "white"])}),
+        lambda d: d.astype({"race": pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))}),
+        lambda d: d.astype({"smoke": "boolean", "ht": pd.SparseDtype(int)}),
+        lambda d: d.assign(age=[Decimal(age) for age in d.age]),
+        lambda d: d.to_dict("list"),
+        lambda d: d.to_records(index=False),
+        lambda d: d.set_axis([7] * len(d)),
+        pa.Table.from_pandas,
+        pl.from_pandas,
+        lambda d: pl.from_pandas(d).cast({"race": pl.Categorical, "age": pl.Decimal(9, 2)}),
+        lambda d: pl.from_pandas(d).cast({"race": pl.Enum(["black", "other", "white"])}),
+    ],
+)
+@pytest.mark.parametrize("formula", ["bwt ~ .", "bwt ~ race * smoke + log(age) + C(race):lwt"])
+def test_every_kind_of_frame_gives_the_same_design(births, convert, formula):
+    expected = read_design(formula, births)
+    found = read_design(formula, convert(births)).problem
+    assert found.column_names == expected.problem.column_names
+    assert_array_equal(found.X, expected.problem.X)
+    assert_array_equal(expected.new_rows(convert(births)).X, found.X)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pd.DataFrame.convert_dtypes, pl.from_pandas])
+def test_dropped_rows_are_counted(births, convert):
+    data = births.assign(w=1.0, unused=np.nan).astype({"age": float})
+    data.loc[3, "age"] = data.loc[5, "race"] = data.loc[8, "w"] = None
+    data.loc[0, "w"] = 0
+    design = read_design("bwt ~ age + race", convert(data), weights="w", missing="drop")
+    rest = births.drop([0, 3, 5, 8])
+    assert design.dropped == 4
+    assert list(design.index) == list(rest.index) == list(np.flatnonzero(design.kept))
+    assert_array_equal(design.problem.X, read_design("bwt ~ age + race", rest).problem.X)
+
+
+def test_a_level_seen_only_in_dropped_rows_gets_no_column(births):
+    design = read_design("bwt ~ race", births, weights=births.race != "black")
+    assert design.problem.column_names == ("race[T.white]",)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_arrays_are_copied_and_left_alone(dtype, order):
+    values = np.random.default_rng(0).integers(99, size=(40_000, 7)).astype(dtype, order=order)
+    values.flags.writeable = False
+    problem = read_design(values[::2, 1::2], values[::2, 0]).problem
+    assert problem.column_names == ("x0", "x1", "x2")
+    assert_array_equal(problem.X, values[::2, 1::2])
+    assert not np.shares_memory(problem.X, values)
+    assert not np.shares_memory(problem.y, values)
+
+
+def test_a_tall_frame_is_copied_once():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(200_000, 41))).add_prefix("x")
+    tracemalloc.start()
+    X = read_design("x7 ~ .", data).problem.X
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.4 * X.nbytes
+
+
+def test_plain_formulas_do_not_import_formulaic():
+    code = (
+        "import sys, refimpl as ri; from refimpl.inputs import read_design;"
+        "read_design('bwt ~ . - age', ri.datasets.load('birthwt'));"
+        "sys.exit('formulaic' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_new_rows_need_only_the_chosen_terms(births):
+    design = read_design("bwt ~ .", births, weights="lwt")
+    terms = design.term_indices(["ui", "race"])
+    rows = design.new_rows(births.loc[[5, 2], ["race", "ui"]], terms=terms)
+    assert_array_equal(rows.X, design.new_rows(None, terms=terms).X[[5, 2]])
+    assert list(rows.index) == [5, 2]
+    assert list(rows.weights) == [1, 1]
+    assert_array_equal(design.new_rows(births).weights, births.lwt)
+    assert design.new_rows(births[["age"]], terms=[]).X.shape == (189, 0)
+    assert design.new_rows(births.iloc[:0]).X.shape == (0, 8)
+
+
+@pytest.mark.parametrize(
+    ("y", "trials", "proportions"),
+    [
+        ([0, 1, 1, 0], None, [0, 1, 1, 0]),
+        (["yes", "no", "no", "yes"], None, [1, 0, 0, 1]),
+        (pd.Categorical(list("abba"), ["b", "a"]), None, [1, 0, 0, 1]),
+        ([True, False, True, False], [3, 2, 4, 1], [1, 0, 1, 0]),
+        ([1, 0, 3, 1], [2, 2, 4, 1], [0.5, 0, 0.75, 1]),
+        ([0.5, 0, 0.75, 1], [2, 2, 4, 3], [0.5, 0, 0.75, 1]),
+    ],
+)
+def test_binomial_responses(y, trials, proportions):
+    data = pd.DataFrame({"x": [1, 2, 3, 5], "y": y, "m": trials or 1})
+    design = read_design("y ~ x", data, family="binomial", weights="m")
+    assert list(design.problem.y) == proportions
+    assert list(design.new_rows(data.head(1), response=True).y) == proportions[:1]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "column", "first"),
+    [
+        ("birthwt", (189, 9), "bwt", 2523),
+        ("fls", (72, 42), "y", 0.01369),
+        ("gasoline", (60, 402), "octane", 85.3),
+        ("hald", (13, 5), "y", 78.5),
+        ("pima", (200, 8), "glu", 86),
+        ("ships", (34, 5), "service", 127),
+        ("uscrime", (47, 16), "y", np.log(791)),
+    ],
+)
+def test_data_sets(name, shape, column, first):
+    data = ri.datasets.load(name)
+    assert data.shape == shape
+    assert data[column][0] == pytest.approx(first)
+    assert read_design(f"{column} ~ .", data).dropped == 0
