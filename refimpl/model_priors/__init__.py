@@ -1,7 +1,16 @@
 """Priors on which terms are in the model. They count terms, and never the forced ones."""
 
 from refimpl.model_priors.base import ModelPrior
+from refimpl.model_priors.determinantal import DPP
 from refimpl.model_priors.dilution import Dilution, redundant_groups
 from refimpl.model_priors.ordinary import Bernoulli, BetaBinomial, Uniform
 
-__all__ = ["Bernoulli", "BetaBinomial", "Dilution", "ModelPrior", "Uniform", "redundant_groups"]
+__all__ = [
+    "DPP",
+    "Bernoulli",
+    "BetaBinomial",
+    "Dilution",
+    "ModelPrior",
+    "Uniform",
+    "redundant_groups",
+]

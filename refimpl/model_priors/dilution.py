@@ -28,7 +28,7 @@ class Dilution(ModelPrior):
         pairs, heights = geometry.tree(backend)
         weights = twin("linkage", backend).tree_weights(pairs, heights) * geometry.novelty
         # Exact copies give the spectrum that one of them gives with their total weight.
-        pooled = np.bincount(_clusters(pairs[heights == 0], p), weights, minlength=p)
+        pooled = np.bincount(_clusters(pairs[heights == 0], p), weights, minlength=p).astype(float)
         eigenvalues, counts = spectrum(geometry, pooled)
         largest = min(int(counts.sum()), len(geometry.basis), p)
         log_size = np.full(p + 1, -np.inf)

@@ -1,5 +1,7 @@
 """The dilution prior: P(S) = c_|S| * (product of w_j over S) * det K_S."""
 
+from collections.abc import Sequence
+from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from refimpl._types import Array, Floats, Ints
 from refimpl.reference.ensembles import probability
-from refimpl.reference.linalg import subsets
+from refimpl.reference.linalg import gram_schmidt, subsets
 from refimpl.reference.linkage import dissimilarity, single_linkage, tree_weights
 from refimpl.reference.tolerance import RANK_TOLERANCE
 from refimpl.reference.volume import squared_volume
@@ -49,6 +51,17 @@ def component(omega: Any, w: Array, K: Array, S: list[int]) -> Any:
     return probability(omega / (1 - omega) * w[:, None] * K, S)
 
 
+def uniform_prior(p: int) -> list[Fraction]:
+    """Every subset alike: the prior that copies distort most."""
+    return [Fraction(1, 2**p)] * 2**p
+
+
+def any_of(law: Sequence[Any], terms: set[int]) -> Any:
+    """The probability that at least one of `terms` is in, for a law in the order of `subsets`."""
+    p = len(law).bit_length() - 1
+    return sum(mass for mass, S in zip(law, subsets(p), strict=True) if terms & set(S))
+
+
 def log_size_constants(eigenvalues: Floats, largest: int, counts: Floats | float = 1) -> Floats:
     """log c_s for s = 0, ..., largest, where c_s = ∫ θ^s / ∏(1 + θ λ) dω over 0 < ω < 1.
 
@@ -60,7 +73,8 @@ def log_size_constants(eigenvalues: Floats, largest: int, counts: Floats | float
     counts = np.append(counts * np.ones(len(eigenvalues)), 2)
     eigenvalues = np.append(eigenvalues, 1)
     step = min(0.4, 1.5 / np.sqrt(counts.sum()))
-    t = np.arange(-np.log(counts @ eigenvalues) - 36, np.log(counts @ (1 / eigenvalues)) + 36, step)
+    low, high = -np.log(np.sum(counts * eigenvalues)), np.log(np.sum(counts / eigenvalues))
+    t = np.arange(low - 36, high + 36, step)
     log_det = np.concatenate(
         [np.log1p(np.outer(np.exp(part), eigenvalues)) @ counts for part in _in_parts(t)]
     )
@@ -75,3 +89,10 @@ def log_size_constants(eigenvalues: Floats, largest: int, counts: Floats | float
 def _in_parts(x: Floats) -> list[Floats]:
     """Slices short enough that an outer product with them stays small."""
     return [x[i : i + 256] for i in range(0, len(x), 256)]
+
+
+def term_basis(columns: Floats, given: Floats) -> Floats:
+    """An orthonormal basis of what a term adds to `given`: the intercept, forced terms, parents."""
+    Q = gram_schmidt(np.column_stack([given, columns]))[:, given.shape[1] :]
+    Q = Q[:, Q.any(axis=0)]
+    return Q / np.linalg.norm(Q, axis=0)

@@ -1,0 +1,100 @@
+"""The one form that every law here takes, and what follows from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from refimpl._types import Floats, Ints
+from refimpl.dpp._factor import Factor
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """P(S) ∝ exp(log_size[|S|]) det L_S, for S with every included item and no excluded one."""
+
+    whole: Factor
+    free: Factor
+    """The kernel of what is drawn besides the included items."""
+    included: Ints
+    excluded: Ints
+    log_size: Floats | None
+    """None leaves the size to the spectrum."""
+
+    @classmethod
+    def of(cls, factor: Factor) -> State:
+        none = np.zeros(0, dtype=np.intp)
+        return cls(factor, factor, none, none, None)
+
+    @property
+    def log_totals(self) -> Floats:
+        return self.free.spectrum.log_totals
+
+    @cached_property
+    def _log_weights(self) -> Floats:
+        """`log_size` by the number of free items, up to their rank."""
+        count = len(self.free.features) + 1
+        if self.log_size is None:
+            return np.zeros(count)
+        return self.log_size[len(self.included) :][:count]
+
+    @property
+    def possible_sizes(self) -> Ints:
+        return len(self.included) + np.flatnonzero(self._log_weights > -np.inf)
+
+    @cached_property
+    def _log_normalizer(self) -> float:
+        return float(np.logaddexp.reduce(self._log_weights + self.log_totals))
+
+    @cached_property
+    def free_sizes(self) -> Floats:
+        """The law of the number of free items."""
+        law = np.exp(self._log_weights + self.log_totals - self._log_normalizer)
+        return law / law.sum()
+
+    def log_prob(self, items: Ints) -> float:
+        free = items[~np.isin(items, self.included)] if len(self.included) else items
+        if len(free) + len(self.included) != len(items) or len(free) >= len(self._log_weights):
+            return -np.inf
+        return float(
+            self._log_weights[len(free)] + self.free.log_minor(free) - self._log_normalizer
+        )
+
+    @cached_property
+    def eigenvector_inclusion(self) -> Floats:
+        """The probability that the sampler chooses each eigenvector."""
+        spectrum = self.free.spectrum
+        if self.log_size is None:
+            return np.exp(-np.logaddexp(0, -spectrum.log_values - spectrum.log_scale))
+        table, wanted = spectrum.table, self.free_sizes.copy()
+        chosen = np.empty(len(table) - 1)
+        for m in reversed(
+            range(len(chosen))
+        ):  # wanted[k]: k are still to come from the first m + 1
+            share = np.exp(spectrum.log_values[m] + table[: m + 1, m] - table[1 : m + 2, m + 1])
+            taken = wanted[1 : m + 2] * share
+            wanted[1 : m + 2] *= np.exp(table[1 : m + 2, m] - table[1 : m + 2, m + 1])
+            wanted[: m + 1] += taken
+            chosen[m] = taken.sum()
+        return chosen
+
+    def greedy(self) -> Ints:
+        R = np.array(self.free.features, order="F")
+        path, gains = [], [0.0]
+        for _ in range(self.possible_sizes[-1] - len(self.included)):
+            heights = np.einsum("ij,ij->j", R, R)
+            live = np.flatnonzero(heights > RANK_TOLERANCE**2)
+            gain = np.log(heights[live]) + 2 * self.free.log_quality[live]
+            # Gains only fall, so with no size prior the first loss ends the search.
+            if len(live) == 0 or (self.log_size is None and gain.max() < 0):
+                break
+            path.append(item := live[gain.argmax()])
+            gains.append(gain.max())
+            direction = R[:, item] / np.sqrt(heights[item])
+            R = dger(-1, direction, direction @ R, a=R, overwrite_a=True)
+        best = np.argmax(np.cumsum(gains) + self._log_weights[: len(gains)])
+        return np.union1d(self.included, np.array(path[:best], dtype=np.intp))

@@ -1,0 +1,241 @@
+"""L-ensembles, with a fixed size or a prior on it, and with items held in or out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from refimpl._backend import twin
+from refimpl._parallel import ordered_map
+from refimpl._types import Backend, Floats, Ints, Seed
+from refimpl.dpp._factor import Factor, log_of, real_array
+from refimpl.dpp._state import State
+from refimpl.errors import InputError
+from refimpl.reference.spectral import Spectrum
+
+MOST_FOR_A_MATRIX = 20_000
+
+
+class LEnsemble:
+    """The law on subsets of N items with P(S) proportional to det L_S.
+
+    It never changes: `given_size`, `with_size_prior` and `given` return new laws, which have every
+    method that this one has.
+
+    Parameters
+    ----------
+    L : array of shape (N, N)
+        Symmetric and positive semidefinite. It may be singular.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> dpp = ri.dpp.LEnsemble([[1, 1, 0], [1, 1, 0], [0, 0, 1]])  # items 0 and 1 are copies
+    >>> dpp.log_prob([0, 1])
+    -inf
+    >>> dpp.given_size(2).inclusion.round(9)
+    array([0.5, 0.5, 1. ])
+    """
+
+    def __init__(self, L: ArrayLike) -> None:
+        self._state = State.of(Factor.of_kernel(L))
+
+    @classmethod
+    def from_features(cls, V: ArrayLike, quality: ArrayLike | None = None) -> LEnsemble:
+        """The L-ensemble with L_ij = q_i q_j v_i'v_j, in memory proportional to that of V.
+
+        Parameters
+        ----------
+        V : array of shape (dimensions, N)
+            A column for each item, as in a design matrix. Its length multiplies the quality.
+        quality : array of N numbers, optional
+            Ones by default.
+        """
+        V = real_array("V", V, 2)
+        log_quality = np.zeros(V.shape[1]) if quality is None else log_of("quality", quality)
+        if len(log_quality) != V.shape[1]:
+            raise InputError(
+                f"quality has {len(log_quality)} values, but V has {V.shape[1]} columns. Items are "
+                "the columns of V: pass V.T if yours are rows."
+            )
+        return cls._of(State.of(Factor.of_features(V, log_quality)))
+
+    @classmethod
+    def _of(cls, state: State) -> LEnsemble:
+        law = cls.__new__(cls)
+        law._state = state
+        return law
+
+    @property
+    def n_items(self) -> int:
+        """N, the size of the ground set."""
+        return len(self._state.whole.log_quality)
+
+    @property
+    def rank(self) -> int:
+        """The size of the largest set with det L_S > 0, among the items not held out."""
+        return len(self._state.included) + len(self._state.free.features)
+
+    def __repr__(self) -> str:
+        state, sizes = self._state, self._state.possible_sizes
+        held = (("included", state.included), ("excluded", state.excluded))
+        notes = "".join(f", {len(items)} {name}" for name, items in held if len(items))
+        span = f"size {sizes[0]}" if len(sizes) == 1 else f"sizes {sizes[0]} to {sizes[-1]}"
+        return f"<LEnsemble of {self.n_items} items, {span}{notes}>"
+
+    def given_size(self, k: int) -> LEnsemble:
+        """The k-DPP: this law given that exactly k items are drawn."""
+        k = _count("k", k)
+        if k > self.rank:
+            raise InputError(
+                f"k={k} is above the rank of the kernel, {self.rank}, so every set of {k} items "
+                f"has probability zero. Use k of at most {self.rank}."
+            )
+        if k not in self._state.possible_sizes:
+            raise InputError(f"k={k} has probability zero under {self!r}. Use a possible size.")
+        log_size = np.where(np.arange(self.n_items + 1) == k, 0, -np.inf)
+        return self._of(replace(self._state, log_size=log_size))
+
+    def with_size_prior(self, size_prior: ArrayLike) -> LEnsemble:
+        """Draw a size k with probability proportional to ``size_prior[k]``, then from the k-DPP.
+
+        Sizes past the end of `size_prior`, and sizes that the kernel rules out, get probability 0.
+        """
+        totals = np.append(np.full(len(self._state.included), -np.inf), self._state.log_totals)
+        log_size = log_size_weights(size_prior, totals, self.n_items)
+        return self._of(replace(self._state, log_size=log_size))
+
+    def given(self, include: Iterable[int] = (), exclude: Iterable[int] = ()) -> LEnsemble:
+        """This law given that some items are in and others out. Items keep their numbers."""
+        state = self._state
+        included = np.union1d(state.included, self._items("include", include))
+        excluded = np.union1d(state.excluded, self._items("exclude", exclude))
+        if len(both := np.intersect1d(included, excluded)):
+            raise InputError(f"Item {both[0]} is both included and excluded. Choose one.")
+        if state.whole.log_minor(included) == -np.inf:
+            raise InputError(
+                f"The items {included.tolist()} are linearly dependent, so they are never drawn "
+                "together. Include fewer."
+            )
+        free = state.whole.given(included, excluded)
+        state = replace(state, free=free, included=included, excluded=excluded)
+        if len(state.possible_sizes) == 0:
+            raise InputError(
+                f"No set of a size that {self!r} allows has those items in and out: with them the "
+                f"size runs from {len(included)} to the rank, {len(included) + len(free.features)}."
+            )
+        return self._of(state)
+
+    def log_prob(self, S: Iterable[int]) -> float:
+        """The log probability of drawing exactly the items S; -inf if they are redundant."""
+        return self._state.log_prob(self._items("S", S))
+
+    def prob(self, S: Iterable[int]) -> float:
+        """The probability of drawing exactly the items S."""
+        return float(np.exp(self.log_prob(S)))
+
+    @property
+    def size_distribution(self) -> Floats:
+        """P(|S| = k) for k = 0, ..., N."""
+        free, fixed = self._state.free_sizes, len(self._state.included)
+        return np.pad(free, (fixed, self.n_items + 1 - fixed - len(free)))
+
+    @property
+    def inclusion(self) -> Floats:
+        """The probability that each item is drawn."""
+        U = self._state.free.spectrum.vectors
+        inclusion = np.einsum("ij,ij,j->i", U, U, self._state.eigenvector_inclusion)
+        inclusion[self._state.included] = 1
+        return np.minimum(inclusion, 1)
+
+    @property
+    def marginal_kernel(self) -> Floats:
+        """M = L (I + L)⁻¹, whose minor on T is the probability that a draw contains T."""
+        state = self._state
+        if state.log_size is not None:
+            raise InputError(
+                "With a fixed size or a size prior, no matrix gives the marginals as its minors. "
+                "Use .inclusion for the probability of each item."
+            )
+        if self.n_items > MOST_FOR_A_MATRIX:
+            raise InputError(
+                f"The marginal kernel of {self.n_items} items is too large: the limit is "
+                f"{MOST_FOR_A_MATRIX}. Use .inclusion for its diagonal."
+            )
+        root = state.free.spectrum.vectors * np.sqrt(state.eigenvector_inclusion)
+        M = root @ root.T
+        M[state.included, state.included] = 1
+        return M
+
+    def greedy_map(self) -> Ints:
+        """A likely set: add the item of largest gain, and stop at the most probable size.
+
+        Finding the most probable set is NP-hard, and this may miss it.
+        """
+        return self._state.greedy()
+
+    def sample(
+        self, n: int = 1, rng: Seed = None, *, backend: Backend = "cython", n_jobs: int = -1
+    ) -> list[Ints]:
+        """`n` independent exact draws, each a sorted array of item numbers.
+
+        The same `rng` gives the same draws for any `n_jobs`. The backends draw from the same law,
+        but not the same sets.
+        """
+        state, generator = self._state, np.random.default_rng(rng)
+        twin("spectral", backend)
+        sizes = generator.choice(len(state.free_sizes), _count("n", n), p=state.free_sizes)
+        step = 1 + 2**26 // (int(sizes.max(initial=0)) + 20) ** 3  # tasks of some 10 ms
+        tasks = [(sizes[i : i + step], generator.integers(2**63)) for i in range(0, n, step)]
+        state.free.spectrum.cumulative  # noqa: B018  (built here once, not by each worker)
+        draw = partial(_draw, state.free.spectrum, state.included, backend)
+        return [S for draws in ordered_map(draw, tasks, n_jobs) for S in draws]
+
+    def _items(self, name: str, given: Iterable[int]) -> Ints:
+        items = np.array(list(given) if np.iterable(given) else [given])
+        if items.size and (items.ndim != 1 or items.dtype.kind not in "iu"):
+            raise InputError(
+                f"{name} must list item numbers, such as [0, 3]. For a mask, pass "
+                "np.flatnonzero(mask)."
+            )
+        if len(outside := items[(items < 0) | (items >= self.n_items)]):
+            raise InputError(f"{name} has item {outside[0]}; items run 0 to {self.n_items - 1}.")
+        if len(unique := np.unique(items)) < len(items):
+            raise InputError(f"{name} lists an item twice. A subset holds each item once.")
+        return unique.astype(np.intp)
+
+
+def log_size_weights(size_prior: ArrayLike, log_totals: Floats, n_items: int) -> Floats:
+    """log(π(k) / e_k) for k = 0, ..., n_items, where e_k is the total of the minors of size k."""
+    log_prior = log_of("size_prior", size_prior)[: len(log_totals)]
+    sizes = np.flatnonzero(np.isfinite(log_prior + log_totals[: len(log_prior)]))
+    if len(sizes) == 0:
+        possible = np.flatnonzero(np.isfinite(log_totals))
+        raise InputError(
+            f"size_prior gives no mass to a possible size. Sizes run from {possible[0]} to the "
+            f"rank of the kernel, {possible[-1]}, and size_prior[k] is the weight of size k."
+        )
+    log_size = np.full(n_items + 1, -np.inf)
+    log_size[sizes] = log_prior[sizes] - log_totals[sizes]
+    return log_size
+
+
+def _draw(
+    spectrum: Spectrum, included: Ints, backend: Backend, task: tuple[Ints, np.int64]
+) -> list[Ints]:
+    sizes, seed = task
+    items = twin("spectral", backend).draw(spectrum, sizes, np.random.default_rng(seed))
+    draws = [items[a:b] for a, b in pairwise([0, *sizes.cumsum().tolist()])]
+    return [np.sort(np.concatenate([included, S])) for S in draws] if len(included) else draws
+
+
+def _count(name: str, value: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
+        raise InputError(f"{name}={value!r} cannot be used. Give a whole number of at least 0.")
+    return int(value)
