@@ -61,6 +61,10 @@ class Step:
 
     def proved(self) -> bool | None:
         """Whether it holds for all values of the symbols; None if SymPy cannot tell."""
+        gaps = self._gaps()
+        return False if any(gap is sp.nan for gap in gaps) else self._decide(gaps)
+
+    def _decide(self, gaps: list[Any]) -> bool | None:
         raise NotImplementedError
 
     def holds(self) -> bool:
@@ -89,8 +93,8 @@ def _all(verdicts: list[bool | None]) -> bool | None:
 class Equal(Step):
     """left = right, in every entry."""
 
-    def proved(self) -> bool | None:
-        return _all([vanishes(gap) for gap in self._gaps()])
+    def _decide(self, gaps: list[Any]) -> bool | None:
+        return _all([vanishes(gap) for gap in gaps])
 
     def holds(self) -> bool:
         return bool(np.all(np.abs(self._excess()) <= 1))
@@ -99,8 +103,8 @@ class Equal(Step):
 class Differ(Step):
     """left and right are not the same: a counter-example to their equality."""
 
-    def proved(self) -> bool | None:
-        same = _all([vanishes(gap) for gap in self._gaps()])
+    def _decide(self, gaps: list[Any]) -> bool | None:
+        same = _all([vanishes(gap) for gap in gaps])
         return None if same is None else not same
 
     def holds(self) -> bool:
@@ -111,8 +115,8 @@ class Differ(Step):
 class AtMost(Step):
     """left <= right, in every entry. A proof needs the sign to show once the gap is factored."""
 
-    def proved(self) -> bool | None:
-        signs = [(gap.is_nonnegative, gap) for gap in self._gaps()]
+    def _decide(self, gaps: list[Any]) -> bool | None:
+        signs = [(gap.is_nonnegative, gap) for gap in gaps]
         return _all([sp.factor(gap).is_nonnegative if s is None else s for s, gap in signs])
 
     def holds(self) -> bool:
