@@ -1,0 +1,291 @@
+"""The horseshoe's Gibbs sampler.
+
+It has its twin's stationary law, but other random numbers, and it departs from it for speed: the
+residual is carried from move to move; a sweep runs forward or backward, not in any order; a
+slope that the data barely see takes its proposal from the prior alone; and the block is factored
+by Cholesky.
+"""
+
+import numpy as np
+
+from refimpl.reference.horseshoe import PIVOT_TOLERANCE
+
+from cython cimport final
+from libc.math cimport exp, fabs, log, sqrt
+from libc.string cimport memcpy
+
+from refimpl._kernels.blas cimport lower_gram
+from refimpl._kernels.dense cimport add_multiple, cholesky, dot, solve_lower, solve_upper
+from refimpl._kernels.random cimport (
+    Random, exponential, half_cauchy, normal, random_polya_gamma, seeded, uniform
+)
+from refimpl._kernels.simd cimport lane_sum, load, splat, vec, vlog
+
+cdef enum:
+    TAU, SLAB, SIGMA
+
+
+def polya_gamma(const double[::1] trials, const double[::1] eta, rng):
+    cdef Random random = seeded(rng)
+    return np.array([random_polya_gamma(&random, b, c) for b, c in zip(trials, eta)])
+
+
+cdef double _sum_of_logs(const double* s, Py_ssize_t p, double scale) noexcept nogil:
+    """np.log(1 + (s / scale)**2).sum()"""
+    cdef vec total = splat(0), one = splat(1), inverse = splat(1 / scale), a, b
+    cdef Py_ssize_t i, whole = p - p % 8
+    for i in range(0, whole, 8):
+        a, b = load(s + i) * inverse, load(s + i + 4) * inverse
+        total = total + vlog((one + a * a) * (one + b * b))
+    cdef double rest = 1
+    for i in range(whole, p):
+        rest *= 1 + (s[i] / scale) * (s[i] / scale)
+    return lane_sum(total) + log(rest)
+
+
+@final
+cdef class _Chain:
+    cdef const double[:, ::1] columns, gram, X
+    cdef const double[::1] y, trials, offset
+    cdef double[:, ::1] weighted
+    cdef double[::1] beta, scales, hyper, residual, norms, trial_residual, moved, slopes
+    cdef double[::1] gathered, factor
+    cdef Py_ssize_t[::1] block
+    cdef Py_ssize_t n, p, fixed, largest
+    cdef double rows, left_over, global_scale, slab_scale, slab_df, tolerance, squares
+    cdef Random random
+
+    def __init__(self, model, state, rng):
+        (self.columns, self.y, self.trials, self.offset, self.gram, self.fixed, self.rows,
+         self.left_over, self.global_scale, self.slab_scale, self.slab_df) = model
+        self.beta, self.scales, self.hyper = state
+        self.p, self.n = model.columns.shape
+        self.X = self.columns
+        if len(model.trials):
+            self.weighted = np.empty((self.p, self.n))
+            self.X = self.weighted
+        self.residual, self.trial_residual = np.empty((2, self.n))
+        self.norms, self.moved, self.slopes = np.empty((3, self.p))
+        self.largest = min(self.p, self.fixed + min(2 * self.n, 1000))
+        self.gathered = np.empty(0 if len(model.gram) else self.largest * self.n)
+        self.factor = np.empty(self.largest**2)
+        self.block = np.empty(self.p, dtype=np.intp)
+        self.tolerance = PIVOT_TOLERANCE
+        self.random = seeded(rng)
+
+    cdef void refresh(self) noexcept nogil:
+        """Compute the working design, its columns' squared lengths and the residual."""
+        cdef Py_ssize_t i, j
+        cdef double* r = &self.residual[0]
+        cdef double* root = &self.trial_residual[0]
+        cdef double* out
+        cdef const double* x
+        cdef bint binomial = self.trials.shape[0] > 0
+        for i in range(self.n):
+            r[i] = 0 if binomial else self.y[i]
+        for j in range(self.p):
+            add_multiple(r, -self.beta[j], &self.columns[j, 0], self.n)
+        if binomial:
+            self.stretch()
+        for i in range(self.trials.shape[0]):
+            r[i] -= self.offset[i]
+            root[i] = sqrt(random_polya_gamma(&self.random, self.trials[i], r[i]) + 1e-300)
+            r[i] = self.trials[i] * (self.y[i] - 0.5) / root[i] + r[i] * root[i]
+        for j in range(self.p):
+            if binomial:
+                x, out = &self.columns[j, 0], &self.weighted[j, 0]
+                for i in range(self.n):
+                    out[i] = x[i] * root[i]
+            self.norms[j] = dot(&self.X[j, 0], &self.X[j, 0], self.n)
+
+    cdef void stretch(self) noexcept nogil:
+        """`refresh` calls this while the residual holds −Xβ."""
+        cdef double rho = exp(0.3 * normal(&self.random)), before, after
+        cdef double gain = (self.p - self.slab_df) * log(rho)
+        cdef Py_ssize_t i
+        gain += self.log_global(rho * self.hyper[TAU]) - self.log_global(self.hyper[TAU])
+        gain -= self.slab_df * (self.slab_scale / self.hyper[SLAB]) ** 2 * (1 / rho**2 - 1) / 2
+        for i in range(self.fixed):
+            gain -= (self.beta[i] / self.scales[i]) ** 2 * (rho * rho - 1) / 2
+        for i in range(self.n):
+            before = self.offset[i] - self.residual[i]
+            after = self.offset[i] - rho * self.residual[i]
+            gain += self.trials[i] * (
+                self.y[i] * (after - before) + max(before, 0) - max(after, 0)
+                + log((1 + exp(-fabs(before))) / (1 + exp(-fabs(after)))))
+        if gain > -exponential(&self.random):
+            self.hyper[TAU] *= rho
+            self.hyper[SLAB] *= rho
+            for i in range(self.p):
+                self.beta[i] *= rho
+                self.scales[i] *= rho if i >= self.fixed else 1
+            for i in range(self.n):
+                self.residual[i] *= rho
+
+    cdef inline double variance(self, Py_ssize_t j) noexcept nogil:
+        cdef double s2 = self.scales[j] ** 2, slab2 = self.hyper[SLAB] ** 2
+        return s2 if j < self.fixed else s2 * slab2 / (s2 + slab2)
+
+    cdef inline void next_scale(self, Py_ssize_t j, double a, double b) noexcept nogil:
+        cdef double tau = self.hyper[TAU], tau2 = tau * tau, s = self.scales[j]
+        cdef double new = half_cauchy(&self.random), before = self.variance(j)
+        cdef double odds = 1, wide, after
+        if b * b > 4 * a or a * tau2 > 1:
+            wide = sqrt(b * b + a) / a
+            new *= wide if uniform(&self.random) < 0.5 else tau
+            odds = ((tau + wide * (tau2 + s * s) / (wide * wide + s * s))
+                    / (tau + wide * (tau2 + new * new) / (wide * wide + new * new)))
+        else:
+            new *= tau
+        self.scales[j] = new
+        after = self.variance(j)
+        odds *= sqrt((1 + a * before) / (1 + a * after))
+        odds *= exp(b * b * (after - before) / (2 * (1 + a * before) * (1 + a * after)))
+        if not uniform(&self.random) < odds:
+            self.scales[j] = s
+
+    cdef void move_each(self, bint backward) noexcept nogil:
+        cdef double noise = 1 / self.hyper[SIGMA] ** 2, a, b, v, slope
+        cdef Py_ssize_t i, j
+        for i in range(self.fixed, self.p):
+            j = self.p - 1 - i + self.fixed if backward else i
+            a = self.norms[j] * noise
+            b = dot(&self.X[j, 0], &self.residual[0], self.n) * noise + a * self.beta[j]
+            self.next_scale(j, a, b)
+            v = self.variance(j)
+            v /= 1 + a * v
+            slope = b * v + sqrt(v) * normal(&self.random)
+            add_multiple(&self.residual[0], self.beta[j] - slope, &self.X[j, 0], self.n)
+            self.beta[j] = slope
+
+    cdef void move_block(self) noexcept nogil:
+        cdef double noise = 1 / self.hyper[SIGMA] ** 2, prior
+        cdef double threshold = self.hyper[SIGMA] / sqrt(self.norms[0]) / 2
+        cdef double* A = &self.factor[0]
+        cdef double* step = &self.slopes[0]
+        cdef Py_ssize_t i, j, k, m = self.p + 1
+        while m > self.largest:
+            m = 0
+            for j in range(self.p):
+                self.block[m] = j
+                m += j < self.fixed or self.scales[j] > threshold
+            threshold *= 1.5
+        if self.gram.shape[0] == 0:
+            for i in range(m):
+                memcpy(&self.gathered[i * self.n], &self.X[self.block[i], 0], 8 * self.n)
+            lower_gram(&self.gathered[0], m, self.n, A)
+        for i in range(m):
+            j = self.block[i]
+            for k in range(i + 1):
+                if self.gram.shape[0]:
+                    A[i * m + k] = self.gram[j, self.block[k]]
+                A[i * m + k] *= noise
+            prior = 1 / self.variance(j)
+            A[i * m + i] += prior
+            step[i] = dot(&self.X[j, 0], &self.residual[0], self.n) * noise - prior * self.beta[j]
+        if not cholesky(A, m, self.tolerance):
+            return
+        solve_lower(A, step, m)
+        for i in range(m):
+            step[i] += normal(&self.random)
+        solve_upper(A, step, m)
+        for i in range(m):
+            self.beta[self.block[i]] += step[i]
+            add_multiple(&self.residual[0], -step[i], &self.X[self.block[i], 0], self.n)
+
+    cdef void move_small(self) noexcept nogil:
+        cdef double tau = self.hyper[TAU], slab2 = self.hyper[SLAB] ** 2, sigma = self.hyper[SIGMA]
+        cdef double t = sigma / sqrt(self.norms[0]) * exp(2 * uniform(&self.random) - 0.5)
+        cdef double* r = &self.trial_residual[0]
+        cdef double s, factor, product = 1, gain = 0
+        cdef Py_ssize_t j, large = 0, k = self.fixed, shrunk = self.p - self.fixed
+        for j in range(k, self.p):
+            large += self.scales[j] >= t
+        cdef double rho = exp(normal(&self.random) * 2.5 / sqrt(1 + large))
+        memcpy(r, &self.residual[0], 8 * self.n)
+        for j in range(k, self.p):
+            s = self.scales[j]
+            self.moved[j], self.slopes[j] = s, self.beta[j]
+            if s < t:
+                factor = rho * t / (t + (rho - 1) * s)
+                self.moved[j] = s * factor
+                self.slopes[j] *= factor * sqrt((slab2 + s * s) / (slab2 + (s * factor) ** 2))
+                add_multiple(r, self.beta[j] - self.slopes[j], &self.X[j, 0], self.n)
+                product *= factor * factor / rho
+                if not 1e-100 < product < 1e100:
+                    gain, product = gain + log(product), 1
+        gain += log(product) - _sum_of_logs(&self.moved[k], shrunk, rho * tau)
+        gain += self.log_global(rho * tau) - self.log_global(tau)
+        gain += _sum_of_logs(&self.scales[k], shrunk, tau)
+        gain += (dot(&self.residual[0], &self.residual[0], self.n) - dot(r, r, self.n)) / (
+            2 * sigma * sigma)
+        if gain > -exponential(&self.random):
+            self.hyper[TAU] *= rho
+            memcpy(&self.residual[0], r, 8 * self.n)
+            memcpy(&self.scales[k], &self.moved[k], 8 * shrunk)
+            memcpy(&self.beta[k], &self.slopes[k], 8 * shrunk)
+
+    cdef double log_global(self, double tau) noexcept nogil:
+        """The terms of the density of log τ that do not hold a local scale."""
+        cdef double scale = self.global_scale * self.hyper[SIGMA]
+        return (1 + self.fixed - self.p) * log(tau) - log(scale * scale + tau * tau)
+
+    cdef double log_density(self, int which, double x) noexcept nogil:
+        """The conditional density of the log of τ, c or σ."""
+        cdef double* scales = &self.scales[self.fixed]
+        if which == TAU:
+            return self.log_global(x) - _sum_of_logs(scales, self.p - self.fixed, x)
+        if which == SLAB:
+            return (_sum_of_logs(scales, self.p - self.fixed, x) - self.squares / (x * x)) / 2 - (
+                self.slab_df * log(x))
+        return ((2 - self.rows) * log(x) - x - self.squares / (2 * x * x)
+                - log((self.global_scale * x) ** 2 + self.hyper[TAU] ** 2))
+
+    cdef void move_hyper(self, int which) noexcept nogil:
+        cdef double* slopes = &self.beta[self.fixed]
+        if which == SLAB:
+            self.squares = dot(slopes, slopes, self.p - self.fixed)
+            self.squares += self.slab_df * self.slab_scale**2
+        elif which == SIGMA:
+            if self.rows == 0:
+                return
+            self.squares = self.left_over + dot(&self.residual[0], &self.residual[0], self.n)
+        cdef double x = self.hyper[which], step
+        cdef double level = self.log_density(which, x) - exponential(&self.random)
+        cdef double low = -4 * uniform(&self.random), high = low + 4
+        while high - low > 1e-12:
+            step = low + (high - low) * uniform(&self.random)
+            if self.log_density(which, x * exp(step)) >= level:
+                self.hyper[which] = x * exp(step)
+                return
+            low, high = (step, high) if step < 0 else (low, step)
+
+    cdef void sweep(self) noexcept nogil:
+        cdef bint backward = uniform(&self.random) < 0.5
+        cdef int i, move
+        for i in range(7):
+            move = 6 - i if backward else i
+            if move < 3:
+                self.move_hyper(move)
+            elif move < 5:
+                self.move_small()
+            elif move == 5:
+                self.move_block()
+            else:
+                self.move_each(backward)
+
+
+def advance(model, state, Py_ssize_t count, Py_ssize_t thin, rng):
+    cdef _Chain chain = _Chain(model, state, rng)
+    cdef double[:, ::1] draws = np.empty((count, chain.p + 3))
+    cdef Py_ssize_t i, sweep
+    with nogil:
+        for i in range(count):
+            for sweep in range(thin):
+                # A Gaussian residual is recomputed only now and then, to shed rounding errors.
+                if chain.trials.shape[0] or (i * thin + sweep) % 64 == 0:
+                    chain.refresh()
+                chain.sweep()
+            memcpy(&draws[i, 0], &chain.beta[0], 8 * chain.p)
+            memcpy(&draws[i, chain.p], &chain.hyper[0], 8 * 3)
+    return np.asarray(draws)

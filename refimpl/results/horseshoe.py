@@ -1,0 +1,154 @@
+"""The result of `ri.horseshoe`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from html import escape
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl._types import Floats, Ints, Seed
+from refimpl.errors import InputError
+from refimpl.families import Family
+from refimpl.inputs import Design
+from refimpl.selection.horseshoe import CHAINS, Horseshoe, Posterior
+
+_SHOWN = 20
+
+
+class HorseshoeFit:
+    """Posterior draws under the regularized horseshoe.
+
+    Attributes
+    ----------
+    design : Design
+    family : Family
+    global_scale : float
+        The scale of the prior on τ that was used.
+    sweeps : int
+        How many sweeps each chain ran, warm-up included.
+    """
+
+    def __init__(
+        self, design: Design, family: Family, model: Horseshoe, posterior: Posterior, count: int
+    ) -> None:
+        self.design, self.family = design, family
+        self.global_scale, self.sweeps = model.global_scale, posterior.sweeps
+        self._model, self._posterior, self._count = model, posterior, count
+        self._width = 1 + design.problem.X.shape[1]
+        self._pooled = posterior.draws.reshape(-1, posterior.draws.shape[2])
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """A row for each draw: Intercept, the design columns and, if Gaussian, sigma."""
+        columns = [*range(self._width), *([] if self._model.binomial else [-1])]
+        rows = np.arange(self._count) * len(self._pooled) // self._count
+        names = self._model.names
+        return pd.DataFrame(
+            self._pooled[np.ix_(rows, columns)], columns=[names[j] for j in columns]
+        )
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Each parameter's mean, sd, central 90% interval, R-hat and bulk ESS."""
+        lower, upper = np.quantile(self._pooled, [0.05, 0.95], axis=0)
+        columns = {
+            "mean": self._pooled.mean(axis=0),
+            "sd": self._pooled.std(axis=0, ddof=1),
+            "lower": lower,
+            "upper": upper,
+            "r_hat": self._posterior.r_hat,
+            "ess": self._posterior.ess,
+        }
+        return pd.DataFrame(columns, index=self._model.names)
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """The mean and sd of the intercept and of each design column's coefficient."""
+        return self.table[["mean", "sd"]].iloc[: self._width]
+
+    @property
+    def r_hat(self) -> pd.Series:
+        """Each parameter's rank-normalized split R-hat."""
+        return pd.Series(self._posterior.r_hat, self._model.names, name="r_hat")
+
+    @property
+    def ess(self) -> pd.Series:
+        """Each parameter's bulk effective sample size."""
+        return pd.Series(self._posterior.ess, self._model.names, name="ess")
+
+    def sample(
+        self, count: int, rng: Seed = None, rows: Ints | None = None
+    ) -> tuple[Floats, Floats | None]:
+        """`count` draws of the coefficients, intercept first, and of sigma if there is one.
+
+        With `rows`, the draws are of a new fit to those rows alone, under the same prior.
+        """
+        rng, pooled = np.random.default_rng(rng), self._pooled
+        if rows is not None or count > len(pooled):
+            pooled = self._model.fit(count, rng, rows).draws.reshape(-1, pooled.shape[1])
+        chosen = pooled[((np.arange(count) + rng.random()) * len(pooled) / count).astype(np.intp)]
+        return chosen[:, : self._width], None if self._model.binomial else chosen[:, -1]
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: float | None = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        rng: Seed = 0,
+    ) -> pd.DataFrame:
+        """The posterior mean of the response's mean, for `new` or for the training rows.
+
+        With an `interval` such as 0.9, `lower` and `upper` bound a new Gaussian observation, or a
+        binomial probability.
+        """
+        if interval is not None and not (isinstance(interval, Real) and 0 < interval < 1):
+            raise InputError(f"interval={interval!r} is not between 0 and 1. Use 0.9, for example.")
+        rows = self.design.new_rows(new, weights=weights, offset=offset)
+        draws, rng = self._pooled, np.random.default_rng(rng)
+        noise = 0 if self._model.binomial else draws[:, -1] * rng.normal(size=len(draws))
+        out = np.empty((len(rows.index), 1 if interval is None else 3))
+        for start in range(0, len(out), 1000):
+            part = slice(start, start + 1000)
+            eta = rows.X[part] @ draws[:, 1 : self._width].T + draws[:, 0] + rows.offset[part, None]
+            mean = self.family.mean(eta)
+            out[part, 0] = mean.mean(axis=1)
+            if interval is not None:
+                if not self._model.binomial:
+                    mean += noise / np.sqrt(rows.weights[part, None])
+                out[part, 1:] = np.quantile(mean, [0.5 - interval / 2, 0.5 + interval / 2], 1).T
+        return pd.DataFrame(out, rows.index, ["mean", "lower", "upper"][: out.shape[1]])
+
+    def summary(self) -> str:
+        """The fit, its convergence and its largest coefficients, as text."""
+        lines, table = self._report()
+        return "\n".join([*lines, "", table.to_string(float_format="{:.4g}".format)])
+
+    __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        lines, table = self._report()
+        heading = "<br>".join(map(escape, lines))
+        return f"<p>{heading}</p>{table.to_html(float_format='{:.4g}'.format, escape=True)}"
+
+    def _report(self) -> tuple[list[str], pd.DataFrame]:
+        problem, table = self.design.problem, self.table
+        n, p = problem.X.shape
+        lines = [
+            f"Regularized horseshoe for {problem.response_name} ({self.family.name}): "
+            f"{n:,} rows, {p:,} columns",
+            f"{CHAINS} chains of {self.sweeps:,} sweeps; largest R-hat {self.r_hat.max():.3f}, "
+            f"smallest ESS {self.ess.min():,.0f}",
+        ]
+        if self.design.dropped:
+            lines.append(f"{self.design.dropped:,} rows dropped")
+        if p > _SHOWN:
+            effects = np.abs(table["mean"].to_numpy()[1 : 1 + p]) * problem.X.std(axis=0)
+            table = table.iloc[np.r_[0, 1 + np.argsort(-effects)[:_SHOWN], 1 + p : len(table)]]
+            lines.append(f"The {_SHOWN} largest standardized slopes are shown; .table has all")
+        return lines, table

@@ -1,0 +1,114 @@
+"""One chain of the horseshoe's sampler: where it starts, and which sweeps it runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from refimpl._backend import twin
+from refimpl._types import Backend, Floats
+from refimpl.families import Binomial
+from refimpl.reference.horseshoe import Model, State
+
+FIXED_SD = 10.0
+"""The prior sd of the intercept and the forced slopes, on the standardized scale."""
+
+_NOTHING = np.empty(0)
+
+
+def gaussian_model(model: Model, columns: Floats, y: Floats) -> Model:
+    """The same prior with other Gaussian data."""
+    columns = np.ascontiguousarray(columns)
+    gram = columns @ columns.T if len(columns) <= 2 * len(y) else np.empty((0, 0))
+    y = np.ascontiguousarray(y)
+    return model._replace(columns=columns, y=y, trials=_NOTHING, offset=_NOTHING, gram=gram)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Gibbs sweeps of `model`; or, with a `surrogate`, Metropolis steps that propose sweeps of it.
+
+    Pólya–Gamma sweeps cost rows × columns², and crawl when successes or failures are rare. With
+    many trials the likelihood is nearly Gaussian, and sweeps of that Gaussian cost nothing that
+    grows with the rows. Being reversible, they need only the ratio of the two likelihoods to
+    make them exact.
+    """
+
+    model: Model
+    backend: Backend
+    surrogate: Model | None = None
+    centre: Floats | None = None
+    """The coefficients at which the surrogate matches the likelihood."""
+
+    def start(self, rng: np.random.Generator) -> State:
+        """A starting point; they are spread over two orders of magnitude of τ."""
+        model = self.model
+        tau = model.global_scale * 10 ** rng.uniform(-1, 1)
+        scales = tau * np.abs(rng.standard_cauchy(len(model.columns)))
+        scales[: model.fixed] = FIXED_SD
+        beta = np.zeros(len(scales)) if self.centre is None else self.centre.copy()
+        return State(beta, scales, np.array([tau, model.slab_scale, 1.0]))
+
+    def advance(self, task: tuple[State, int, int, np.random.Generator]) -> tuple[State, Floats]:
+        """From a state, take `count` draws, `thin` sweeps apart."""
+        start, count, thin, rng = task
+        state, sweeps = _copy(start), twin("horseshoe", self.backend).advance
+        if self.surrogate is None:
+            return state, sweeps(self.model, state, count, thin, rng)
+        draws = np.empty((count, len(state.beta) + 3))
+        excess = self._excess(state.beta)
+        for step in range(count * thin):
+            if rng.random() < 1 / 64:  # frees a chain from tails that the surrogate seldom visits
+                sweeps(self.model, state, 1, 1, rng)
+                excess = self._excess(state.beta)
+            proposal = _copy(state)
+            sweeps(self.surrogate, proposal, 1, 4, rng)
+            proposed = self._excess(proposal.beta)
+            if proposed - excess > -rng.exponential():
+                state, excess = proposal, proposed
+            draws[step // thin] = np.concatenate([state.beta, state.hyper])
+        return state, draws
+
+    def _excess(self, beta: Floats) -> float:
+        """The log-likelihood less the surrogate's."""
+        assert self.surrogate is not None
+        model, residual = self.model, self.surrogate.y - beta @ self.surrogate.columns
+        eta = beta @ model.columns + model.offset
+        success, _ = Binomial().log_probabilities(eta)
+        return float(model.trials @ (success - (1 - model.y) * eta) + residual @ residual / 2)
+
+
+def choose_sampler(model: Model, backend: Backend, rng: np.random.Generator) -> Sampler:
+    """Use a surrogate if there are many trials and a pilot run accepts enough of its proposals."""
+    plain, width = Sampler(model, backend), len(model.columns)
+    if model.trials.sum() < max(1000, 10 * width) or width > 2000:
+        return plain
+    state = plain.start(rng)
+    centre = state.beta.copy()
+    rate = (model.trials @ model.y + 0.5) / (model.trials.sum() + 1)
+    centre[0] = np.log(rate / (1 - rate))
+    for _ in range(8):  # Newton's method, with the posterior mean in place of the maximum
+        surrogate = _quadratic(model, centre)
+        state, draws = Sampler(surrogate, backend).advance((state, 40, 1, rng))
+        centre = draws[10:, :width].mean(axis=0)
+    fast = replace(plain, surrogate=_quadratic(model, centre), centre=centre)
+    _, draws = fast.advance((state, 60, 1, rng))
+    return fast if np.mean(np.diff(draws[:, 0]) != 0) > 0.25 else plain
+
+
+def _quadratic(model: Model, beta: Floats) -> Model:
+    """The Gaussian data whose log-likelihood is the logistic one to second order at `beta`."""
+    mean = Binomial().mean(beta @ model.columns + model.offset)
+    weighted = model.columns * np.sqrt(model.trials * mean * (1 - mean))
+    information = weighted @ weighted.T
+    # The ridge is in the proposal alone, so the posterior does not feel it.
+    information[np.diag_indices(len(beta))] += 1e-12 * (np.trace(information) + 1)
+    root = np.linalg.cholesky(information)
+    score = model.columns @ (model.trials * (model.y - mean))
+    return gaussian_model(model, root, beta @ root + solve_triangular(root, score, lower=True))
+
+
+def _copy(state: State) -> State:
+    return State(state.beta.copy(), state.scales.copy(), state.hyper.copy())

@@ -1,0 +1,88 @@
+"""The horseshoe beside rstanarm's, with the same prior: agreement, and effective draws a second.
+
+Run with --large to add 100 x 5,000 and 20,000 x 100, on which rstanarm takes hours.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import refimpl as ri
+from refimpl.selection.horseshoe_diagnostics import diagnose
+
+RSTANARM = """
+suppressMessages(library(rstanarm))
+args <- commandArgs(TRUE)
+data <- read.csv(args[1])
+seconds <- system.time(fit <- stan_glm(
+    y ~ ., data = data, family = args[2], prior = hs(global_scale = as.numeric(args[3])),
+    prior_intercept = normal(0, 10), prior_aux = exponential(1),
+    chains = 2, iter = 2000, seed = 1, refresh = 0))[["user.self"]]
+write.csv(as.matrix(fit), args[1], row.names = FALSE)
+cat(seconds)
+"""
+CASES = [("gaussian", 100, 20), ("gaussian", 500, 50), ("binomial", 200, 30), ("gaussian", 50, 200)]
+LARGE = [
+    (family, *size) for size in [(100, 5000), (20_000, 100)] for family in ("gaussian", "binomial")
+]
+
+
+def simulate(family, n, p):
+    """Standardized, so that both programs' priors have the same units."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p))
+    for j in range(1, p):
+        X[:, j] = 0.5 * X[:, j - 1] + 0.75**0.5 * X[:, j]
+    X = (X - X.mean(0)) / X.std(0)
+    eta = X[:, np.arange(4) * (p // 4)] @ [2, -1.5, 1, 0.5]
+    y = eta + rng.normal(size=n)
+    y = (y - y.mean()) / y.std() if family == "gaussian" else 1 * (rng.logistic(size=n) < eta)
+    return pd.DataFrame(X).add_prefix("x").assign(y=y)
+
+
+def rstanarm(data, family, global_scale):
+    with tempfile.TemporaryDirectory() as folder:
+        script, table = Path(folder, "fit.R"), Path(folder, "table.csv")
+        script.write_text(RSTANARM)
+        data.to_csv(table, index=False)
+        command = ["Rscript", script, table, family, str(global_scale)]
+        seconds = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return pd.read_csv(table).to_numpy(), float(seconds.split()[-1])
+
+
+def compare(family, n, p):
+    data = simulate(family, n, p)
+    start = time.process_time()
+    fit = ri.horseshoe("y ~ .", data, family=family, rng=0, n_jobs=1)
+    seconds = time.process_time() - start
+    theirs, their_seconds = rstanarm(data, family, fit.global_scale)
+    ours, our_ess = fit.draws.to_numpy(), fit.ess[fit.draws.columns].to_numpy()
+    their_ess = diagnose(theirs.reshape(2, 1000, -1))[1]
+    error = np.sqrt(ours.var(0) / our_ess + theirs.var(0) / their_ess)
+    z = (ours.mean(0) - theirs.mean(0)) / error
+    rate, their_rate = our_ess.min() / seconds, their_ess.min() / their_seconds
+    return (
+        f"| {family} {n:,} x {p:,} | {seconds:.2f} | {rate:,.0f} | {their_seconds:.1f} | "
+        f"{their_rate:.1f} | {rate / their_rate:.0f} | {z.std():.2f} | {np.abs(z).max():.1f} |"
+    )
+
+
+def main():
+    ri.horseshoe("y ~ .", simulate(*CASES[0]), rng=0)  # imports are not timed, here or in R
+    print("CPU seconds, warm-up included; the smallest bulk ESS among coefficients and sigma.")
+    print("z is a difference of posterior means over its Monte Carlo SE.\n")
+    print("| case | s | ESS/s | rstanarm s | rstanarm ESS/s | ratio | sd of z | largest z |")
+    print("|---|---|---|---|---|---|---|---|")
+    with threadpool_limits(1):
+        for case in CASES + (LARGE if "--large" in sys.argv else []):
+            print(compare(*case), flush=True)
+
+
+if __name__ == "__main__":
+    main()
