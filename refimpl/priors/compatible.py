@@ -83,6 +83,12 @@ class Compatible(Stated, ResidualPrior):
             return _Marginal(problem, factor, self)
         return None if isinstance(self.mean, str) else _OwnMean(problem, factor, self)
 
+    def resolved(self, problem: Problem) -> Compatible:
+        """The same prior, with the numbers that these data give to its default g and a."""
+        factor = _full_rank(problem)
+        g, d, a = self.on(factor, factor.width)[0]
+        return replace(self, g=g, d=d, a=a)
+
     def _stated(self, setting: Setting) -> Hyperparameters:
         rss, freedom = setting.total * setting.full_residual, setting.n - setting.forced
         return self.hyperparameters(setting.n, setting.columns, rss, freedom - setting.rank)
@@ -90,16 +96,14 @@ class Compatible(Stated, ResidualPrior):
     def pole(self, setting: Setting) -> float:
         if self.mean != "ols" or self.strategy == "standard":
             return 0.0
-        # The formulas continue smoothly to slightly negative D, which a table's last cell needs.
-        g, d, a = self._stated(setting)
-        margin = g * a * (1e-4 / (d + setting.n) if self.strategy == "kl" else 0.5)
-        return max(0.0, setting.full_residual - margin / setting.total)
+        g, d, a = self._stated(setting)  # D starts to matter at about g a / (d + n)
+        return max(0.0, setting.full_residual - g * a / (d + setting.n) / setting.total)
 
     def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
         u, total = u[:, None], setting.total
         D, C = np.zeros((2, 1, 1))
         if self.mean == "ols":
-            D = total * (np.maximum(u, self.pole(setting)) - setting.full_residual)
+            D = total * np.maximum(u - setting.full_residual, 0)
         else:
             C = total * (1 - u) + (setting.forced_gain if self.keeps_mean else setting.forced_fit)
         k, r = setting.forced + size, setting.rank - size
@@ -198,6 +202,7 @@ class _CompatibleScorer(MixtureScorer):
         super().__init__(problem, factor)
         self.strategy = prior.strategy
         self.stated, self.b = prior.on(factor, factor.width)
+        self.effort = {"marginal": 2, "kl": 10, "kl-conjugate": 2}.get(prior.strategy, 1)
 
 
 class _Marginal(_CompatibleScorer):

@@ -142,7 +142,7 @@ class _Trained(MixtureScorer):
         super().__init__(problem, factor)
         data = np.broadcast_to(factor.T, (len(samples), *factor.T.shape))
         self.samples, self.joined = samples, triangular(np.hstack([data, samples]))
-        self.batch = 1 + 2048 // len(samples)
+        self.batch, self.effort = 1 + 2048 // len(samples), 1.5 * len(samples)
 
     def fit(self, columns: Ints) -> Posterior:
         n, k = self.factor.n, columns.shape[1]
@@ -188,7 +188,7 @@ class Donor(Stated, Prior):
 
 
 class _Transferred(MixtureScorer):
-    batch = 256
+    batch, effort = 256, 10
 
     def __init__(self, problem: Problem, factor: Factor, prior: Donor) -> None:
         super().__init__(problem, factor)

@@ -16,7 +16,7 @@ _TO_POWERS = np.linalg.inv(polynomial.polyvander(_POINTS, _DEGREE))
 
 
 class LogKummer:
-    """z -> log ₁F₁(p; q; z) - z, for positive p and q, and z above -0.1 q / p.
+    """z -> log ₁F₁(p; q; z) - z, for positive p and q, and z ≥ 0.
 
     Between the reach of the power series and that of the asymptotic one it is a table in log z.
     """

@@ -124,10 +124,16 @@ class MixtureScorer(Scorer):
     """Scores and draws from the posteriors that `fit` returns."""
 
     batch = 1024
+    effort = 1.0
+    """A model's cost, in least-squares fits."""
 
     def __init__(self, problem: Problem, factor: Factor) -> None:
         self.factor = factor
         self.widths = [len(problem.terms[j].columns) for j in problem.candidates]
+
+    @property
+    def seconds(self) -> float:
+        return self.effort * (2e-6 + 2e-9 * self.factor.width**3)
 
     @abstractmethod
     def fit(self, columns: Ints) -> Posterior:

@@ -53,6 +53,8 @@ class SpikeSlab(Prior):
 
 
 class _SpikeSlab(MixtureScorer):
+    effort = 4
+
     def __init__(self, problem: Problem, prior: SpikeSlab) -> None:
         factor = Factor(problem)
         factor.require_independent(factor.forced, "A flat prior on the forced terms")

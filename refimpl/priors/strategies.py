@@ -52,7 +52,7 @@ def _projected(
         return log_weight, np.log1p(g / n * w)
 
     low = np.log(min(1, n / (g * N))) - 2 - 60 / r
-    high = np.log(4 * (r + d + 50) + 8 * (N + 50) * np.abs(D).max() / (g * a))
+    high = np.log(4 * (r + d + 50) + 8 * (N + 50) * D.max() / (g * a))
     x, log_weight = fitted_rule(integrand, len(R), low, high)
     w = np.exp(x)
     c = 1 + g * w / n

@@ -19,7 +19,9 @@ def total(f: Any, ranges: Ranges) -> Any:
     if not ranges:
         return f
     (x, low, high), inner = ranges[0], total(f, ranges[1:])
-    return sp.summation(inner, (x, low, high)) if x.is_integer else sp.integrate(inner, ranges[0])
+    if x.is_integer:
+        return sp.summation(inner, (x, low, high))
+    return sp.integrate(inner, (x, low, high), heurisch=False)  # the heuristic may not return
 
 
 def expectation(f: Any, density: Any, data: Ranges) -> Any:

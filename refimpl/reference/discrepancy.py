@@ -19,4 +19,4 @@ def intrinsic_discrepancy(p: Array, q: Array) -> Any:
         return min(both)
     from sympy import Min
 
-    return Min(*both)
+    return Min(*both, evaluate=False)

@@ -1,0 +1,93 @@
+"""`sensitivity`: how model probabilities move with a compatible prior."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl.api.averaging import bma
+from refimpl.errors import InputError
+from refimpl.priors import STRATEGIES, Compatible
+from refimpl.results.checks import require_count
+
+
+def sensitivity(
+    formula: Any,
+    data: Any = None,
+    *,
+    strategies: str | Iterable[str] = STRATEGIES,
+    g: Any = None,
+    d: Any = 1,
+    a: Any = None,
+    mean: Any = "ybar",
+    top: int = 3,
+    **options: Any,
+) -> pd.DataFrame:
+    """Model probabilities under each strategy, for every combination of g, d and a.
+
+    Parameters
+    ----------
+    formula, data
+        As for `bma`.
+    strategies : str or sequence of str
+        By default, all six.
+    g, d, a : value or sequence of values
+        As for `refimpl.priors.Compatible`.
+    mean
+        The full model's prior mean, as for `refimpl.priors.Compatible`.
+    top : int
+        A model is listed, under every setting, if it is among this many best under any.
+    **options
+        Passed to `bma`: `model_prior`, `weights`, `include` and so on.
+
+    Returns
+    -------
+    DataFrame
+        Long, with columns strategy, g, d, a, model and probability. A model is a tuple of terms.
+        `refimpl.plots.sensitivity` draws it.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> table = ri.sensitivity("y ~ .", ri.datasets.load("hald"), g=[13, 100], d=5, a=20, top=1)
+    >>> table.groupby("model")["probability"].mean().idxmax()
+    ('x1', 'x2')
+    """
+    require_count("top", top)
+    if "prior" in options:
+        raise InputError("sensitivity makes its own priors. Give strategies, g, d, a and mean.")
+    grid = product(_listed("strategies", strategies), *map(_listed, "gda", (g, d, a)))
+    priors = [Compatible(name, g=g, d=d, a=a, mean=mean) for name, g, d, a in grid]
+
+    runs, found = [], []
+    for prior in priors:
+        fit = bma(formula, data, prior=prior, **options)
+        best, probabilities = fit.fitted.posterior.top(top)
+        found.append(best)
+        runs.append((prior.resolved(fit.design.problem), fit.fitted.scorer, probabilities[0]))
+
+    problem, space = fit.design.problem, fit.fitted.space
+    models, place = np.unique(np.vstack(found), axis=0, return_inverse=True)
+    leaders = place.ravel()[np.cumsum([0, *map(len, found[:-1])])]
+    terms = np.ones((len(models), len(problem.terms)), dtype=bool)
+    terms[:, problem.candidates] = models
+    names = [tuple(problem.terms[j].name for j in np.flatnonzero(row)) for row in terms]
+
+    log_prior, rows = space.log_prior(models), []
+    for (prior, scorer, highest), leader in zip(runs, leaders, strict=True):
+        logs = log_prior + scorer.log_marginal(models)
+        shares = highest * np.exp(logs - logs[leader])
+        setting = prior.strategy, prior.g, prior.d, prior.a
+        rows += [(*setting, names[i], shares[i]) for i in np.argsort(-shares, kind="stable")]
+    return pd.DataFrame(rows, columns=["strategy", "g", "d", "a", "model", "probability"])
+
+
+def _listed(name: str, value: Any) -> list[Any]:
+    values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    if not values:
+        raise InputError(f"{name} is empty. Give at least one value.")
+    return values

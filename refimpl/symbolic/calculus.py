@@ -1,0 +1,111 @@
+"""Integrals that either come out in closed form or say that they did not."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy as sp
+
+from refimpl.errors import InputError
+from refimpl.reference.conditioning import Ranges, total
+
+
+class NoClosedForm(ArithmeticError):
+    """SymPy could not finish a derivation. The message says which step stopped it."""
+
+
+def expression(name: str, value: Any) -> Any:
+    """A SymPy object. Text is refused, as SymPy would run it as code."""
+    try:
+        return sp.sympify(value, strict=True)
+    except sp.SympifyError:
+        raise InputError(f"{name} must be a SymPy expression or a number, not {value!r}.") from None
+
+
+def ranges_of(name: str, given: Any) -> Ranges:
+    """Checked ranges, in which each bound mentions only earlier symbols of the list."""
+    try:
+        ranges = tuple((x, low, high) for x, low, high in given)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a list of (symbol, low, high).") from None
+    ranges = tuple(tuple(expression(name, part) for part in each) for each in ranges)
+    for i, (x, low, high) in enumerate(ranges):
+        if not x.is_Symbol or x in symbols(ranges[:i]):
+            raise InputError(f"Each range in {name} must start with a symbol of its own, not {x}.")
+        if sp.Tuple(low, high).has(*symbols(ranges[i:])):
+            raise InputError(
+                f"The range of {x} uses a later symbol. List that one first in {name}."
+            )
+    return ranges
+
+
+def symbols(ranges: Ranges) -> list[Any]:
+    return [x for x, _, _ in ranges]
+
+
+def closed(result: Any, what: str) -> Any:
+    if result.has(sp.Integral, sp.Sum, sp.nan):
+        raise NoClosedForm(f"SymPy found no closed form for {what}.")
+    return result
+
+
+def integral(f: Any, ranges: Ranges, what: str) -> Any:
+    """The total of f over continuous parameters, innermost first."""
+    for x, low, high in reversed(ranges):
+        if not f.is_polynomial(x) and _bounded(low, high):
+            z, point = _odds(low, high)
+            f, x, low, high = sp.factor(f.subs(x, point) * point.diff(z)), z, 0, sp.oo
+        known = _eulerian(f, x) if (low, high) == (0, sp.oo) else None
+        f = closed(total(f, [(x, low, high)]), what) if known is None else known
+    return f if f.is_Piecewise else sp.simplify(f)
+
+
+def _eulerian(f: Any, x: Any) -> Any:
+    """The integral over x > 0 of a gamma, inverse gamma or beta kernel; None for any other f.
+
+    SymPy misses these when a rate is a sum or a power is a symbol, and does not see them diverge.
+    The elasticity x f' / f tells them apart, however f is written.
+    """
+    elasticity = sp.cancel(x * sp.expand_log(sp.log(f), force=True).diff(x))
+    if not elasticity.is_rational_function(x):
+        return None
+    one = f.subs(x, 1)
+    for y, slope in (x, elasticity + 1), (1 / x, -elasticity - 1):
+        rate = sp.cancel(-slope.diff(x) / y.diff(x))
+        if not rate.has(x):  # x f = C y**shape exp(-rate y)
+            shape = sp.cancel(slope + rate * y)
+            value = sp.simplify(one * sp.exp(rate)) * sp.gamma(shape) / rate**shape
+            return sp.oo if rate.is_nonpositive else _if_positive(value, shape)
+    power = sp.cancel(-elasticity.diff(x) * (1 + x) ** 2)
+    if not power.has(x):  # x f = C x**a / (1 + x)**power
+        a = sp.cancel(elasticity + 1 + power * x / (1 + x))
+        beta = sp.gamma(a) * sp.gamma(power - a) / sp.gamma(power)
+        return _if_positive(sp.simplify(one * 2**power) * beta, a, power - a)
+    return None
+
+
+def _if_positive(value: Any, *shapes: Any) -> Any:
+    return sp.Piecewise((value, sp.And(*(shape > 0 for shape in shapes))), (sp.oo, True))
+
+
+def tidy(f: Any, ranges: Ranges) -> Any:
+    """Simplify with the knowledge that each symbol lies in its range, which settles most signs."""
+    for x, low, high in ranges:
+        if _bounded(low, high) and not f.has(sp.Min, sp.Max):
+            # x - low and high - x become positive symbols, under roots and absolute values.
+            above, below = sp.Dummy(positive=True), sp.Dummy(positive=True)
+            z, point = _odds(low, high)
+            f = sp.factor(f.subs(x, point), deep=True).subs(z, above / below)
+            f = sp.factor(f, deep=True).subs(above + below, high - low)
+            f = f.subs({above: x - low, below: high - x})
+    return sp.powsimp(f)
+
+
+def _bounded(low: Any, high: Any) -> bool:
+    return all(end.is_number and end.is_finite for end in sp.Tuple(low, high))
+
+
+def _odds(low: Any, high: Any) -> tuple[Any, Any]:
+    """A positive symbol, and the point of the interval that has those odds."""
+    z = sp.Dummy("z", positive=True)
+    return z, (low + high * z) / (1 + z)
