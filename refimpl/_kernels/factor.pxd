@@ -4,7 +4,12 @@
 # column, and row r packs its r regression coefficients and then its pivot. Dropping the first
 # column then leaves the same memory, read one row shorter. Each entry is VECTORS vectors in a row.
 
+from libc.stdint cimport uint64_t
+
 from refimpl._kernels.simd cimport LANES, bits, less, splat, vec, where
+
+cdef extern from *:
+    int popcount "__builtin_popcountll" (uint64_t) nogil
 
 cdef enum:
     LANE_TERMS = 5  # the lanes are every subset of the first five terms

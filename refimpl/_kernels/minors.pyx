@@ -14,12 +14,9 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from refimpl._kernels.factor cimport (
-    LANE_TERMS, VECTORS, WIDTH, add_row, at, exclude, lanes_without, spread,
+    LANE_TERMS, VECTORS, WIDTH, add_row, at, exclude, lanes_without, popcount, spread,
 )
 from refimpl._kernels.simd cimport LANES, lane, less, splat, vec, vlog, where
-
-cdef extern from *:
-    int popcount "__builtin_popcountll" (uint64_t) nogil
 
 cdef double TOLERANCE = RANK_TOLERANCE**2
 

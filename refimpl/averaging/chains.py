@@ -24,7 +24,7 @@ _FOLLOWED = 96  # the most terms that get control variates
 
 Advance: TypeAlias = Callable[[Any, np.random.Generator, Ints], tuple[Any, list[Batch]]]
 """Takes a chain's state, a generator and the terms to follow. Runs for a fraction of a second,
-the same number of steps each time, and returns the new state and 8 or more batches. It pickles."""
+and returns the new state and a fixed number of batches, 8 or more. It pickles."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +63,9 @@ def average_chains(
     budget: int,
     run: Run,
     target: float = STANDARD_ERROR,
+    max_rounds: int | None = None,
 ) -> Sampled:
-    """Advance a chain from each state, in rounds, until `target` is met or `budget` steps end."""
+    """Advance a chain from each state, in rounds, until `target` is met or a budget ends."""
     chains = [_Chain(space.terms) for _ in states]
     followed = np.zeros(0, dtype=np.intp)
     steps, rounds, next_look, shown = 0, 0, 2, 0.0
@@ -77,14 +78,15 @@ def average_chains(
                 steps += sum(batch.steps for batch in batches)
                 chains[i].extend(batches)
             rounds += 1
-            if rounds == 1 or rounds >= next_look or steps >= budget:
+            spent = max(steps / budget, rounds / (max_rounds or np.inf))
+            if rounds == 1 or rounds >= next_look or spent >= 1:
                 inclusion, error = _estimate(chains, followed)
                 worst = error.max(initial=0)
-                if (worst <= target and rounds >= 4) or steps >= budget:
+                if (worst <= target and rounds >= 4) or spent >= 1:
                     break
                 followed = _follow(followed, inclusion)
                 next_look = rounds + max(1, rounds // 5)
-                progress = max(shown, min(1, target / max(worst, target)) ** 2, steps / budget)
+                progress = max(shown, min(1, target / max(worst, target)) ** 2, spent)
                 show(progress - shown)
                 shown = progress
 

@@ -1,0 +1,3 @@
+from refimpl.reference.enumeration import Limits, Node, Sums, Tree
+
+def walk(tree: Tree, limits: Limits, node: Node) -> Sums: ...

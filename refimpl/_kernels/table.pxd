@@ -1,0 +1,52 @@
+# `look_up` of reference/table.py, in two steps so that each runs in vectors: `locate` finds the
+# cells of four models, and `interpolate` takes one model's four functions as one vector.
+
+from libc.stdint cimport uint64_t
+
+from refimpl._kernels.simd cimport (
+    as_bits, as_vec, bits, shift_left, shift_right, splat, splat_bits, transpose, vec, vmax, vmin,
+)
+
+
+cdef struct Table:
+    const vec* coefficients
+    int bits
+    double cells, max_rank, freedom, pole, floor
+
+
+cdef inline Table view(table):
+    """Borrows the table's memory, so keep the table alive."""
+    cdef const double[:, :, :, ::1] c = table.coefficients
+    return Table(
+        <const vec*> &c[0, 0, 0, 0], table.bits, c.shape[1], c.shape[0] - 1,
+        table.freedom, table.pole, table.floor,
+    )
+
+
+cdef inline void locate(const Table* t, vec rank, vec u, bits* cell, vec* place) noexcept nogil:
+    cdef vec one = splat(1.0), whole = splat(4503599627370496.0)  # 2**52 + k ends in the bits of k
+    cdef vec gap = vmax(u - splat(t.pole), splat(t.floor))
+    rank = vmin(rank, splat(t.max_rank))
+    cdef vec F = (splat(1 - t.pole) - gap) * (splat(t.freedom) - rank) / (gap * vmax(rank, one))
+    cdef bits v = as_bits(vmax(one + F, one)) - as_bits(one)
+    cell[0] = shift_right(v, 52 - t.bits) + as_bits(rank * splat(t.cells) + whole) - as_bits(whole)
+    v = shift_left(v, t.bits) & splat_bits(0x000FFFFFFFFFFFFFULL)
+    place[0] = as_vec(v | as_bits(one)) - one
+
+
+cdef inline vec interpolate(const vec* coefficients, uint64_t cell, double place) noexcept nogil:
+    cdef const vec* c = coefficients + 6 * cell
+    cdef vec x = splat(place)
+    return ((((c[5] * x + c[4]) * x + c[3]) * x + c[2]) * x + c[1]) * x + c[0]
+
+
+cdef inline void interpolate_four(
+    const vec* coefficients, const bits* cell, const vec* place, vec* a, vec* b, vec* c, vec* d
+) noexcept nogil:
+    """The four functions of four models, one vector for each function."""
+    cdef const uint64_t* i = <const uint64_t*> cell
+    cdef const double* x = <const double*> place
+    cdef vec p = interpolate(coefficients, i[0], x[0]), q = interpolate(coefficients, i[1], x[1])
+    cdef vec r = interpolate(coefficients, i[2], x[2]), s = interpolate(coefficients, i[3], x[3])
+    transpose(&p, &q, &r, &s)
+    a[0], b[0], c[0], d[0] = p, q, r, s

@@ -1,0 +1,119 @@
+"""`bma`: Bayesian model averaging."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from refimpl._parallel import thread_count
+from refimpl._types import Backend, Progress, Seed
+from refimpl.averaging.engine import Choices, average
+from refimpl.averaging.posterior import Run
+from refimpl.errors import AccuracyWarning
+from refimpl.families import Family, get_family
+from refimpl.inputs import read_design
+from refimpl.model_priors import Dilution, ModelPrior
+from refimpl.priors import ZellnerSiow
+from refimpl.priors.base import Prior
+from refimpl.results.averaging import Average
+
+
+def bma(
+    formula: Any,
+    data: Any = None,
+    *,
+    prior: Prior | None = None,
+    model_prior: ModelPrior | None = None,
+    family: str | Family = "gaussian",
+    weights: Any = None,
+    offset: Any = None,
+    include: str | Iterable[str] = (),
+    max_size: int | None = None,
+    heredity: bool = True,
+    missing: Literal["error", "drop"] = "error",
+    method: Literal["auto", "enumerate", "mcmc"] = "auto",
+    tolerance: float | None = None,
+    max_steps: int | None = None,
+    backend: Backend = "cython",
+    n_jobs: int = -1,
+    rng: Seed = None,
+    progress: Progress = "auto",
+) -> Average:
+    """Average over the regression models that a set of terms can make.
+
+    Parameters
+    ----------
+    formula, data
+        A formula such as ``"y ~ ."`` and a data frame; or the predictors X and the response y.
+        The columns of a bare array are named x0, x1, ... A formula is code: never run a stranger's.
+    prior : from `refimpl.priors`, default ``ZellnerSiow()``
+        The prior on each model's coefficients.
+    model_prior : from `refimpl.model_priors`, default ``Dilution()``
+        The prior on which terms are in.
+    family : "gaussian", "binomial", "probit", "poisson" or an object from `refimpl.families`
+    weights, offset : column name or array, optional
+        Weights are Gaussian precisions (the variance is σ²/w) or binomial trials.
+    include : term names
+        Terms that are in every model, with flat priors. Under heredity their parents are too.
+    max_size : int, optional
+        The most terms in a model, not counting those in `include`.
+    heredity : bool
+        Whether an interaction or power enters only with its parents.
+    missing : "error" or "drop"
+        What to do with rows that have a missing value.
+    method : "auto", "enumerate" or "mcmc"
+        "auto" enumerates if that takes seconds, and otherwise samples.
+    tolerance : float, optional
+        The largest `inclusion_error` to accept: by default a certified 1e-6 where enumeration is
+        too long to be exact, and a standard error of 0.002 from MCMC.
+    max_steps : int, optional
+        The budget: of MCMC steps, or with ``method="enumerate"`` of models to visit.
+    backend : "cython" or "reference"
+        The compiled kernels, or their plain Python twins.
+    n_jobs : int
+        Threads; -1 is every core. The result does not depend on it.
+    rng : int or Generator, optional
+        Seeds MCMC. Enumeration is not random.
+    progress : bool or "auto"
+        "auto" shows a bar in a terminal or notebook once a fit has taken two seconds.
+
+    Returns
+    -------
+    Average
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> fit = ri.bma("y ~ .", ri.datasets.load("hald"))
+    >>> fit.inclusion.round(3).to_dict()
+    {'x1': 0.994, 'x2': 0.73, 'x3': 0.189, 'x4': 0.287}
+    """
+    choices = Choices(
+        family=get_family(family),
+        prior=ZellnerSiow() if prior is None else prior,
+        model_prior=Dilution() if model_prior is None else model_prior,
+        max_size=max_size,
+        method=method,
+        tolerance=tolerance,
+        max_steps=max_steps,
+        backend=backend,
+    )
+    thread_count(n_jobs)
+    design = read_design(
+        formula,
+        data,
+        family=choices.family,
+        weights=weights,
+        offset=offset,
+        include=include,
+        heredity=heredity,
+        missing=missing,
+    )
+    run = Run(n_jobs, progress)
+    fitted = average(design.problem, choices, np.random.default_rng(rng), run)
+    if not fitted.posterior.converged:
+        warnings.warn(fitted.posterior.account, AccuracyWarning, stacklevel=2)
+    return Average(design, choices, fitted, run)

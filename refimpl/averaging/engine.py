@@ -1,0 +1,186 @@
+"""Choose a method for a problem, and run it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+
+import numpy as np
+
+from refimpl._types import Backend, Floats
+from refimpl.averaging import enumeration
+from refimpl.averaging.chains import STANDARD_ERROR
+from refimpl.averaging.gaussian import GaussianScorer, describe, perfect_fit
+from refimpl.averaging.geometry import Reduced, reduce
+from refimpl.averaging.listing import average_listed
+from refimpl.averaging.posterior import Posterior, Run
+from refimpl.averaging.space import Space, unpack
+from refimpl.averaging.tree import MAX_COLUMNS, MAX_TERMS, forward_order
+from refimpl.errors import InputError
+from refimpl.families import Family
+from refimpl.model_priors.base import ModelPrior
+from refimpl.priors import ZellnerSiow
+from refimpl.priors.base import Prior, ResidualPrior, Scorer
+from refimpl.problem import Problem
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+# The most models that method="auto" enumerates, and that method="enumerate" does unless told more.
+_TREE_LIMITS = {"auto": 2**31, "enumerate": 2**38}
+_LIST_SECONDS = {"auto": 20, "enumerate": 7200}
+_LIST_LIMIT = 2**25
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Everything but the data that decides a posterior."""
+
+    family: Family
+    prior: Prior
+    model_prior: ModelPrior
+    max_size: int | None
+    method: str
+    tolerance: float | None
+    max_steps: int | None
+    backend: Backend
+
+    def __post_init__(self) -> None:
+        for name, kind, example in (
+            ("prior", Prior, "ri.priors.ZellnerSiow()"),
+            ("model_prior", ModelPrior, "ri.model_priors.Dilution()"),
+        ):
+            if not isinstance(value := getattr(self, name), kind):
+                raise InputError(f"{name}={value!r} is not one. Pass an object such as {example}.")
+        if self.method not in ("auto", "enumerate", "mcmc"):
+            raise InputError(f"Unknown method {self.method!r}. Use 'auto', 'enumerate' or 'mcmc'.")
+        for name, least in (("max_size", 0), ("max_steps", 1)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and value >= least):
+                raise InputError(f"{name}={value!r} must be a whole number from {least}, or None.")
+        if self.tolerance is not None and not (
+            isinstance(self.tolerance, Real) and 0 < self.tolerance < 1
+        ):
+            raise InputError(f"tolerance={self.tolerance!r} must lie between 0 and 1, or be None.")
+        if self.family.name == "latent":
+            raise InputError("Averaging needs family='gaussian', 'binomial' or 'poisson'.")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    space: Space
+    scorer: Scorer
+    prior: Prior
+    """As used: an empirical Bayes prior has its estimate filled in."""
+    posterior: Posterior
+
+
+def average(problem: Problem, choices: Choices, rng: np.random.Generator, run: Run) -> Fitted:
+    """The posterior over models, by the method that `choices` asks for or that suits the size."""
+    prior, backend = choices.prior, choices.backend
+    reduced = reduce(problem, backend)
+    space = Space.build(problem, reduced.geometry, choices.model_prior, choices.max_size, backend)
+    scorer: Scorer | None
+    if choices.family.name != "gaussian":
+        from refimpl.averaging.glm import glm_scorer
+
+        scorer = glm_scorer(problem, choices.family, prior, backend)
+    else:
+        scorer = prior.scorer(problem, backend)
+    if scorer is None:
+        return _average_gaussian(problem, reduced, space, choices, rng, run)
+    posterior = _enumerate_list(space, scorer, choices, run)
+    if posterior is None:
+        from refimpl.averaging.scored_mcmc import sample_scored
+
+        target = choices.tolerance or STANDARD_ERROR
+        posterior = sample_scored(space, scorer, rng, run, choices.max_steps, target)
+    return Fitted(space, scorer, prior, posterior)
+
+
+def _average_gaussian(
+    problem: Problem,
+    reduced: Reduced,
+    space: Space,
+    choices: Choices,
+    rng: np.random.Generator,
+    run: Run,
+) -> Fitted:
+    assert isinstance(choices.prior, ResidualPrior)
+    setting = describe(problem, reduced, choices.backend)
+    fits_tree = space.terms <= MAX_TERMS and len(space.owners) <= MAX_COLUMNS
+    order = forward_order(reduced, space, steps=MAX_COLUMNS * fits_tree)
+    widths = np.sort(np.diff(space.geometry.starts))[::-1]
+    size = min(setting.rank, int(widths[: space.max_size].sum()))
+    scorer = GaussianScorer(reduced, setting, choices.prior, order, size, choices.backend)
+
+    def fit(prior: ResidualPrior, moments: bool = True) -> Fitted:
+        chosen, posterior = replace(scorer, prior=prior), None
+        if choices.method != "mcmc" and fits_tree:
+            limit = _TREE_LIMITS[choices.method]
+            limit = choices.max_steps or limit if choices.method == "enumerate" else limit
+            plan = enumeration.plan(space, chosen, choices.tolerance, limit, moments)
+            if plan.visits <= limit:
+                return Fitted(space, plan.scorer, prior, enumeration.average_tree(plan, run))
+            _refuse_if_asked(choices, space, f"{limit:.2g} of them")
+        else:
+            posterior = _enumerate_list(space, chosen, choices, run)
+        if posterior is None:
+            from refimpl.averaging.gaussian_mcmc import sample_gaussian
+
+            target = choices.tolerance or STANDARD_ERROR
+            posterior = sample_gaussian(space, chosen, rng, run, choices.max_steps, target)
+        return Fitted(space, chosen, prior, posterior)
+
+    pilots: list[Fitted] = []
+
+    def log_evidence(prior: ResidualPrior) -> float:
+        """Exact from enumeration; otherwise, up to a constant, by reweighting one MCMC run."""
+        if not pilots:
+            pilots.append(fit(ZellnerSiow(), moments=False))
+        pilot = pilots[0].posterior
+        if pilot.method == "enumerate":
+            return fit(prior, moments=False).posterior.log_evidence
+        models = unpack(pilot.models, space.terms)
+        ratios = replace(scorer, prior=prior).log_marginal(models)
+        ratios -= pilots[0].scorer.log_marginal(models)
+        return _log_mean_exp(ratios, pilot.weights)
+
+    fitted = fit(choices.prior.tuned(setting, log_evidence))
+    if setting.full_residual <= RANK_TOLERANCE**2:
+        _refuse_perfect_fit(problem, space, scorer, fitted.posterior)
+    return fitted
+
+
+def _enumerate_list(space: Space, scorer: Scorer, choices: Choices, run: Run) -> Posterior | None:
+    """Fit every model on its own, unless that is not asked for or would take too long."""
+    if choices.method == "mcmc":
+        return None
+    limit = int(_LIST_SECONDS[choices.method] / scorer.seconds)
+    if choices.method == "enumerate":
+        limit = choices.max_steps or limit
+    limit = min(limit, _LIST_LIMIT, 2**31 // max(space.terms, 1))
+    if (models := space.listing(limit)) is None:
+        _refuse_if_asked(choices, space, f"{limit:,} of them one by one")
+        return None
+    return average_listed(space, scorer, models, run)
+
+
+def _refuse_if_asked(choices: Choices, space: Space, limit: str) -> None:
+    if choices.method == "enumerate":
+        raise InputError(
+            f"Too many models to enumerate: with {space.terms:,} terms it would have to fit more "
+            f"than the limit of {limit}. Use method='mcmc' or 'auto', set max_size, or raise "
+            "max_steps."
+        )
+
+
+def _refuse_perfect_fit(
+    problem: Problem, space: Space, scorer: GaussianScorer, posterior: Posterior
+) -> None:
+    """With more columns than rows, a perfect fit by a few of them shows only in the result."""
+    best = unpack(posterior.models[[posterior.weights.argmax()]], space.terms)
+    if scorer.fit(best, solve=False)[1].residual[0] <= RANK_TOLERANCE**2:
+        raise perfect_fit(problem, [space.geometry.names[j] for j in np.flatnonzero(best[0])])
+
+
+def _log_mean_exp(logs: Floats, weights: Floats) -> float:
+    return float(logs.max() + np.log(weights @ np.exp(logs - logs.max())))

@@ -1,0 +1,160 @@
+"""Average over every Gaussian model: exactly, or with a certified bound on what was skipped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refimpl._types import Bools, Floats
+from refimpl.averaging.gaussian import GaussianScorer
+from refimpl.averaging.posterior import Posterior, Run
+from refimpl.averaging.space import Space, no_models, unpack
+from refimpl.averaging.sweep import SAMPLE, Sweep, forecast, run_sweep
+from refimpl.averaging.tree import best_nested, grow, packed_models, tree_order
+from refimpl.model_priors import redundant_groups
+from refimpl.reference.enumeration import LANE_TERMS, Sums
+
+EXACT = 1e-12
+"""Skipping at most this share of the weight is below the rounding of the Bayes factors."""
+ALWAYS_EXACT = 2**30
+"""Up to this many models visited, nothing more than that is skipped."""
+CERTIFIED = 1e-6
+
+
+@dataclass(frozen=True)
+class Plan:
+    space: Space
+    scorer: GaussianScorer
+    sweep: Sweep
+    groups: list[list[int]]
+    visits: float
+    """An estimate; infinite if it is past the limit that was given."""
+    tolerance: float
+
+
+def plan(
+    space: Space, scorer: GaussianScorer, tolerance: float | None, limit: float, moments: bool
+) -> Plan:
+    """Choose how much to skip, and forecast the work. The scorer has the strongest terms first."""
+    strongest = scorer.order
+    order, inflation = tree_order(scorer.reduced, space, strongest)
+    scorer = replace(scorer, order=order)
+    groups = redundant_groups(space.geometry, backend=space.backend)
+    tree = grow(space, scorer, groups)
+    favourite, shift = best_nested(tree, space, scorer, strongest)
+    known = float(shift > -np.inf)
+
+    # A skipped model's share of a variance can be its weight times this much more than usual.
+    leverage = inflation * tree.table.freedom / (tree.table.pole + tree.table.floor)
+    left = np.arange(space.terms + 1)
+    small = space.count_bound <= SAMPLE
+    exact = min(EXACT, 1e-8 / leverage) * 2.0 ** (left + LANE_TERMS - space.terms) * (left >= 3)
+    sweep = Sweep(
+        tree, space.backend, favourite, shift if known else 0.0, known, exact * (not small)
+    )
+    if not moments:
+        sweep = sweep.bare()
+    elif small:
+        sweep = replace(sweep, sample=np.inf)
+    if space.count_bound <= min(ALWAYS_EXACT, limit):
+        return Plan(space, scorer, sweep, groups, space.count_bound, EXACT)
+
+    nearby = sweep.bare().walker(sweep.limits(2**22))(sweep.root).moments.weight
+    sweep = replace(sweep, known=max(known, min(nearby, 1e100)))
+    tolerance = tolerance or CERTIFIED
+    # A rule that is safe in the worst case skips far less than it may, so search for a bolder one.
+    shape = 2.0 ** (ALPHA * (left - space.terms)) * (left >= LOW)
+    bold = replace(sweep, allowance=tolerance * shape)
+    while True:
+        visits, skipped = forecast(bold, limit)
+        if skipped <= tolerance / 2:
+            break
+        bold = replace(bold, allowance=bold.allowance * min(0.5, tolerance / 3 / skipped) ** 1.2)
+    if visits <= ALWAYS_EXACT and (full := forecast(sweep, min(ALWAYS_EXACT, limit))[0]) < np.inf:
+        return Plan(space, scorer, sweep, groups, full, EXACT)
+    return Plan(space, scorer, bold, groups, visits, tolerance)
+
+
+ALPHA, LOW = 0.5, 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enumerated(Posterior):
+    """Holds sums and a few models, and walks the tree again for a question that they leave open."""
+
+    plan: Plan
+    sums: Sums
+    run: Run
+
+    def any_of(self, terms: list[int]) -> float:
+        order, sweep, total = self.plan.scorer.order, self.plan.sweep, self.sums.moments.weight
+        if len(terms) < 2:
+            return float(self.inclusion[terms].sum())
+        if sorted(terms) in self.plan.groups:
+            share = self.sums.first[np.isin(order, terms)].sum() / total
+        elif sweep.sample == np.inf:
+            share = self.weights @ (self.holds_any(terms) > 0)
+        else:
+            weight_in = np.where(np.isin(order, terms), 0, sweep.tree.weight_in)
+            without = replace(sweep, tree=replace(sweep.tree, weight_in=weight_in), known=total)
+            sums, used = run_sweep(without.bare(), self.run, self.plan.visits)
+            share = 1 - sums.moments.weight / total * np.exp(used.shift - sweep.shift)
+        return float(np.clip(share, self.inclusion[terms].max(), 1))
+
+    def top(self, count: int) -> tuple[Bools, Floats]:
+        sweep, sums = self.plan.sweep, self.sums
+        total = sums.moments.weight
+        while True:
+            masks, logs = (column[:count] for column in sums.top)
+            # No skipped model can beat the last one found if no skipped branch can.
+            most = min(sums.skipped, sweep.allowance.max() * total)
+            last = np.exp(logs[-1] - sweep.shift) if len(logs) == count else 0.0
+            if count <= sweep.keep and most <= last:
+                break
+            allowance = np.minimum(sweep.allowance, last / total or sweep.allowance * 1e-30)
+            sweep = replace(sweep.bare(), keep=count, known=total, allowance=allowance)
+            sums = run_sweep(sweep, self.run, self.plan.visits)[0]
+        models = unpack(packed_models(masks, self.plan.scorer.order), len(self.inclusion))
+        return models, np.exp(logs - self.log_evidence)
+
+
+def average_tree(plan: Plan, run: Run) -> Enumerated:
+    sweep, scorer = plan.sweep, plan.scorer
+    while True:
+        sums, sweep = run_sweep(sweep, run, plan.visits)
+        total, mean, variance = sums.moments
+        if total == 0:
+            raise no_models()
+        if (missed := sums.skipped / (total + sums.skipped)) <= plan.tolerance:
+            break
+        caution = (plan.tolerance / 2 / missed) ** 1.3
+        sweep = replace(sweep, known=total, allowance=sweep.allowance * caution)
+
+    inclusion = np.minimum(sums.inclusion / total, 1)[np.argsort(scorer.order)]
+    # The skipped weight lies, at worst, all on one side of a term.
+    error = missed * np.maximum(inclusion, 1 - inclusion) * (plan.tolerance > EXACT)
+    forced = scorer.forced_variance(np.array(sums.spread / total), np.array(sums.noise / total))
+    if not len(mean):  # the plan was for weights alone
+        mean = variance = np.full(len(forced), np.nan)
+    masks, weights = sums.sample
+    account = "Exact, by enumeration."
+    if error.any():
+        account = (
+            "Enumeration, with light branches skipped: every inclusion probability is certified "
+            f"to within {error.max():.1e}."
+        )
+    return Enumerated(
+        method="enumerate",
+        account=account,
+        inclusion=inclusion,
+        inclusion_error=error,
+        mean=mean + scorer.forced_parts[0],
+        variance=np.maximum(variance, 0) + forced,
+        log_evidence=sweep.shift + np.log(total),
+        models=packed_models(masks, scorer.order),
+        weights=weights / weights.sum(),
+        plan=replace(plan, sweep=sweep),
+        sums=sums._replace(sample=(masks[:0], weights[:0])),
+        run=run,
+    )

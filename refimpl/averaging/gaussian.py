@@ -1,0 +1,187 @@
+"""Gaussian models under a prior that sees only their size and residual, fitted one by one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from refimpl._backend import twin
+from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl.averaging.geometry import Reduced
+from refimpl.averaging.space import padded
+from refimpl.averaging.tabulate import component_shares, summarise
+from refimpl.errors import InputError
+from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
+from refimpl.problem import Problem
+from refimpl.reference.least_squares import Fits
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+
+def describe(problem: Problem, reduced: Reduced, backend: Backend) -> Setting:
+    """What a prior needs to know of the data. Refuses data that have no posterior."""
+    n, forced, columns = len(problem.y), len(reduced.forced_rows), reduced.columns
+    if n - forced < 3:
+        raise InputError(
+            f"Too few rows: {n}, with {forced} columns in every model, the intercept counted. "
+            f"A fit needs at least {forced + 3}; add rows or force fewer terms."
+        )
+    kernel = twin("least_squares", backend)
+    for count in sorted({min(len(columns), 2 * n), len(columns)}):  # wide data span all by then
+        full = kernel.fit_subsets(columns, reduced.response, np.arange(count)[None], False)
+        if full.rank[0] >= n - forced:
+            break
+    if full.residual[0] <= RANK_TOLERANCE**2 and full.rank[0] < n - forced:
+        slopes = kernel.fit_subsets(columns, reduced.response, np.arange(count)[None]).slopes[0]
+        owners = np.searchsorted(
+            reduced.geometry.starts, np.flatnonzero(abs(slopes) > 1e-8), "right"
+        )
+        names = [reduced.geometry.names[j - 1] for j in np.unique(owners)]
+        raise perfect_fit(problem, names)
+    gain = max(reduced.centred_total - reduced.total, 0) * (forced > 1)
+    return Setting(
+        n=n,
+        forced=forced,
+        columns=len(problem.columns_of(problem.candidates)),
+        rank=int(full.rank[0]),
+        full_residual=min(float(full.residual[0]), 1),
+        total=reduced.total,
+        forced_fit=reduced.mean**2 * problem.weights.sum() + gain,
+        forced_gain=gain,
+        log_weights=float(np.log(problem.weights).sum()),
+    )
+
+
+def perfect_fit(problem: Problem, names: list[str]) -> InputError:
+    names = names or [problem.terms[j].name for j in problem.forced]
+    shown = ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
+    return InputError(
+        f"The response {problem.response_name!r} is an exact linear function of {shown}, so no "
+        "noise is left to weigh models by. Remove the predictor that was computed from it."
+    )
+
+
+@dataclass(frozen=True)
+class GaussianScorer(Scorer):
+    reduced: Reduced
+    setting: Setting
+    prior: ResidualPrior
+    order: Ints
+    """The terms in the order that they enter a fit. Of dependent ones, the first get the slopes."""
+    size: int
+    """How many columns a large model has, which sets the cost."""
+    backend: Backend
+
+    @property
+    def seconds(self) -> float:
+        fitting = 2e-10 * len(self.reduced.response) * self.size**2
+        return 3e-6 + fitting + 2e-8 * len(self.reduced.base)
+
+    @property
+    def max_rank(self) -> int:
+        """A model keeps at least one residual degree of freedom."""
+        return min(self.setting.rank, self.setting.n - self.setting.forced - 1)
+
+    @cached_property
+    def layout(self) -> tuple[Ints, Ints]:
+        """The basis columns in `order`, and the term of each."""
+        starts = self.reduced.geometry.starts
+        widths = np.diff(starts)[self.order]
+        shifts = starts[self.order] - np.cumsum(widths) + widths
+        return np.arange(starts[-1]) + np.repeat(shifts, widths), np.repeat(self.order, widths)
+
+    @cached_property
+    def forced_parts(self) -> tuple[Floats, Floats]:
+        """The forced columns' fit, split into what the prior leaves alone and what it shrinks."""
+        base, fixed = self.reduced.base, np.zeros(len(self.reduced.base))
+        fixed[0] = self.reduced.mean * self.prior.keeps_mean
+        return (fixed, base - fixed) if self.prior.shrinks_forced else (base, 0 * base)
+
+    def forced_variance(self, spread: Floats, noise: Floats) -> Floats:
+        """The variance that the forced coefficients have given the slopes, along a last axis."""
+        if self.prior.flat_on_forced and not self.prior.plug_in:
+            spread = noise / (self.setting.n - self.setting.forced - 2)
+        each = np.zeros(len(self.reduced.base))
+        each[self.reduced.forced_rows] = np.sum(self.reduced.forced_root**2, axis=1)
+        return np.multiply.outer(spread, self.reduced.total * each)
+
+    def fit(self, models: Bools, solve: bool = True) -> tuple[Ints, Fits]:
+        """Each model's basis columns, padded with -1, and its least-squares fit."""
+        columns, owners = self.layout
+        chosen = np.r_[columns, -1][padded(models[:, owners])]
+        kernel = twin("least_squares", self.backend)
+        fits = kernel.fit_subsets(self.reduced.columns, self.reduced.response, chosen, solve)
+        floor = max(self.setting.full_residual, RANK_TOLERANCE**2)
+        return chosen, fits._replace(residual=np.clip(fits.residual, floor, 1))
+
+    def log_marginal(self, models: Bools) -> Floats:
+        return self._summaries(self.fit(models, solve=False)[1])[0]
+
+    def score(self, models: Bools) -> Scores:
+        chosen, fits = self.fit(models)
+        log_marginal, shrinkage, square, spread = self._summaries(fits)
+        rows, lift = self.lifts(chosen)
+        fixed, shrunk = self.forced_parts
+        estimates = np.einsum("mrk,mk->mr", lift, fits.slopes) + shrunk[rows]
+        mean = np.tile(fixed, (len(models), 1))
+        mean[:, rows] += (1 - shrinkage)[:, None] * estimates
+        variance = self.forced_variance(spread, fits.residual + shrinkage * (1 - fits.residual))
+        variance[:, rows] += spread[:, None] * np.sum((lift @ fits.root) ** 2, axis=2)
+        variance[:, rows] += np.maximum(square - shrinkage**2, 0)[:, None] * estimates**2
+        return Scores(log_marginal, mean, variance)
+
+    def draw(self, models: Bools, counts: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        chosen, fits = self.fit(models)
+        model = np.repeat(np.arange(len(models)), counts)
+        kept, spread, shape, scale = self.components(fits, model, rng.random(len(model)))
+        variance = scale / rng.gamma(shape)
+        noise = rng.standard_normal((len(model), chosen.shape[1]))
+        slopes = np.einsum("djk,dk->dj", fits.root[model], noise)
+        slopes = kept[:, None] * fits.slopes[model] + np.sqrt(variance * spread)[:, None] * slopes
+        used, place = np.unique(np.r_[-1, chosen.ravel()], return_inverse=True)
+        dense = np.zeros((len(model), len(used)))
+        np.put_along_axis(dense, place[1:].reshape(chosen.shape)[model], slopes, axis=1)
+        rows, lift = self.reduced.lift(used[1:])
+        fixed, shrunk = self.forced_parts
+        coefficients = fixed + np.outer(kept, shrunk)
+        coefficients[:, rows] += dense[:, 1:] @ lift.T
+        sigma = np.sqrt(variance * self.reduced.total)
+        width = sigma if self.prior.flat_on_forced else sigma * np.sqrt(spread)
+        noise = rng.standard_normal((len(model), len(self.reduced.forced_rows)))
+        coefficients[:, self.reduced.forced_rows] += (
+            width[:, None] * noise @ self.reduced.forced_root.T
+        )
+        return coefficients, sigma
+
+    def lifts(self, chosen: Ints) -> tuple[Ints, Floats]:
+        """The raw coefficients that the models touch, and each model's map to them."""
+        used, place = np.unique(np.r_[-1, chosen.ravel()], return_inverse=True)
+        rows, lift = self.reduced.lift(used[1:])
+        lift = np.vstack([np.zeros(len(rows)), lift.T])
+        return rows, lift[place[1:].reshape(chosen.shape)].transpose(0, 2, 1)
+
+    def components(self, fits: Fits, model: Ints, quantiles: Floats) -> Floats:
+        """Rows of 1 - shrinkage, spread, shape and scale, at quantiles of each model's mixture."""
+        result = np.empty((4, len(model)))
+        for rank in np.unique(fits.rank).tolist():
+            draws = np.flatnonzero(fits.rank[model] == rank)
+            members, row = np.unique(model[draws], return_inverse=True)
+            if not len(members):
+                continue
+            posterior = self.prior.conditional(self.setting, rank, fits.residual[members])
+            shares = component_shares(posterior)[1]
+            # One search serves all rows, as each row's cumulative shares take up one unit.
+            found = np.searchsorted(np.cumsum(shares), row + quantiles[draws])
+            column = np.clip(found - row * shares.shape[1], 0, shares.shape[1] - 1)
+            fields = 1 - posterior.shrinkage, posterior.spread, posterior.shape, posterior.scale
+            result[:, draws] = [np.broadcast_to(f, shares.shape)[row, column] for f in fields]
+        return result
+
+    def _summaries(self, fits: Fits) -> Floats:
+        result = np.zeros((len(fits.rank), 4))
+        result[:, 0] = -np.inf
+        for rank in np.unique(fits.rank[fits.rank <= self.max_rank]).tolist():
+            same = fits.rank == rank
+            result[same] = summarise(self.prior, self.setting, rank, fits.residual[same])
+        return result.T

@@ -1,0 +1,156 @@
+"""Walk a whole tree in short tasks, and add up what they find in a fixed order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from refimpl._backend import twin
+from refimpl._parallel import ordered_map, progress_bar
+from refimpl._types import Array, Backend, Floats
+from refimpl.averaging.posterior import Run, thin
+from refimpl.averaging.tree import bound_branches
+from refimpl.reference.enumeration import LANE_TERMS, Bound, Limits, Node, Sums, Tree
+from refimpl.reference.moments import pool
+
+SAMPLE = 2**16
+"""The size of the weighted sample of models. A space no larger than this is kept whole."""
+_PROBES = 32
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A tree, a good model in it, and how much of it may be skipped."""
+
+    tree: Tree
+    backend: Backend
+    favourite: int
+    shift: float
+    """The favourite's log weight, which is the unit of all weights."""
+    known: float
+    """A lower bound on the total weight."""
+    allowance: Floats
+    """By the number of terms left: skip a branch that is at most this share of the total."""
+    keep: int = 100
+    sample: float = SAMPLE
+
+    @property
+    def root(self) -> Node:
+        return Node(min(len(self.tree.parents), LANE_TERMS), 0)
+
+    @cached_property
+    def bound(self) -> Bound | None:
+        return bound_branches(self.tree, self.shift) if self.allowance.any() else None
+
+    def limits(self, budget: float, so_far: Sums | None = None, whole: int = 10) -> Limits:
+        total = max(self.known, so_far.moments.weight if so_far else 0)
+        full = so_far is not None and len(so_far.top[1]) == self.keep
+        return Limits(
+            shift=self.shift,
+            keep=self.keep,
+            bar=so_far.top[1][-1] if so_far and full else -np.inf,
+            grain=max(total, 1e-250) / self.sample,
+            sample=self.sample,
+            budget=budget,
+            whole=whole,
+            favourite=self.favourite,
+            allowance=self.allowance * total,
+            bound=self.bound,
+        )
+
+    def walker(self, limits: Limits) -> Callable[[Node], Sums]:
+        return partial(_walk, self.backend, self.tree, limits)
+
+    def bare(self) -> Sweep:
+        """The same sweep, for weights alone."""
+        tree = replace(self.tree, functionals=self.tree.functionals[:0])
+        return replace(self, tree=tree, keep=1, sample=16)
+
+
+def _walk(backend: Backend, tree: Tree, limits: Limits, node: Node) -> Sums:
+    return twin("enumeration", backend).walk(tree, limits, node)
+
+
+def run_sweep(sweep: Sweep, run: Run, expected: float) -> tuple[Sums, Sweep]:
+    """The sums over the whole tree, and the sweep whose unit they are in.
+
+    Tasks come in waves. Each stops after a fixed amount of work and hands back the branches that it
+    has not entered, which make the next wave. So every task is short however the weight is spread,
+    and none depends on which thread finished first.
+    """
+    total: Sums | None = None
+    nodes = [sweep.root]
+    # Wide terms make a model cost more, and a task must end promptly for Ctrl-C.
+    cost = (len(sweep.tree.factor) / (len(sweep.tree.parents) + 1)) ** 2
+    with progress_bar(expected, "Enumerating", run.progress) as advance:
+        shown = 0.0
+        while nodes:
+            budget = (2**17 if total is None else 2**19 if len(nodes) < 512 else 2**21) / cost
+            walk = sweep.walker(sweep.limits(budget, total, whole=10 if cost < 4 else 4))
+            parts = [] if total is None else [total._replace(pending=[])]
+            for part in ordered_map(walk, nodes, run.n_jobs):
+                parts.append(part)
+                if len(parts) > 256:
+                    parts = [_merge(parts, sweep)]
+                advance(step := min(part.visited, expected - shown))
+                shown += step
+            total = _merge(parts, sweep)
+            nodes = total.pending
+            best = total.top[1].max(initial=-np.inf)
+            if best > sweep.shift + 250 or (not nodes and -np.inf < best < sweep.shift - 250):
+                break  # weights would leave the range of floating point: start again from there
+        else:
+            assert total is not None
+            return total, sweep
+    moved = replace(sweep, favourite=int(total.top[0][0]), shift=float(best), known=1.0)
+    return run_sweep(moved, run, expected)
+
+
+def _merge(parts: list[Sums], sweep: Sweep) -> Sums:
+    def joined(pairs: list[tuple[Array, Floats]]) -> tuple[Array, Floats]:
+        return np.concatenate([a for a, _ in pairs]), np.concatenate([b for _, b in pairs])
+
+    masks, logs = joined([part.top for part in parts])
+    best = np.lexsort((masks, -logs))[: sweep.keep]
+    sampled, weights = joined([part.sample for part in parts])
+    if len(weights) > 2 * sweep.sample:
+        kept, weights = thin(weights, int(sweep.sample))
+        sampled = sampled[kept]
+    return Sums(
+        moments=pool([part.moments for part in parts]),
+        inclusion=np.sum([part.inclusion for part in parts], axis=0),
+        first=np.sum([part.first for part in parts], axis=0),
+        spread=sum(part.spread for part in parts),
+        noise=sum(part.noise for part in parts),
+        top=(masks[best], logs[best]),
+        sample=(sampled, weights),
+        skipped=sum(part.skipped for part in parts),
+        visited=sum(part.visited for part in parts),
+        pending=[node for part in parts for node in part.pending],
+    )
+
+
+def forecast(sweep: Sweep, most: float) -> tuple[float, float]:
+    """Estimate the models that a sweep would visit, and the share of weight that it would skip.
+
+    Goes down the tree a level at a time with a random few of each level's live branches. Gives up,
+    with an infinite count, once the count passes `most`.
+    """
+    bare, rng = sweep.bare(), np.random.default_rng(0)
+    walk = bare.walker(replace(sweep.limits(-1, whole=5), keep=1, grain=np.inf))
+    nodes, stands_for, visited, skipped = [sweep.root], 1.0, 0.0, 0.0
+    while nodes:
+        parts = list(map(walk, nodes))
+        visited += stands_for * sum(part.visited for part in parts)
+        skipped += stands_for * sum(part.skipped for part in parts)
+        if visited > most:
+            return np.inf, 0.0
+        nodes = [node for part in parts for node in part.pending]
+        if len(nodes) > _PROBES:
+            stands_for *= len(nodes) / _PROBES
+            picks = (np.arange(_PROBES) + rng.random()) * len(nodes) / _PROBES
+            nodes = [nodes[int(i)] for i in picks]
+    return visited, skipped / (sweep.known or 1)

@@ -1,0 +1,142 @@
+"""Lay a Gaussian problem out as a tree for the enumeration kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from refimpl._backend import twin
+from refimpl._types import Array, Ints
+from refimpl.averaging.gaussian import GaussianScorer
+from refimpl.averaging.geometry import Reduced
+from refimpl.averaging.space import Space, unpack
+from refimpl.averaging.tabulate import tabulate
+from refimpl.reference.enumeration import LANE_TERMS, Bound, Tree
+from refimpl.reference.table import look_up
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+MAX_TERMS = 64
+MAX_COLUMNS = 256
+
+
+def forward_order(reduced: Reduced, space: Space, steps: int) -> Ints:
+    """The terms as `steps` steps of forward selection meet them, then the rest. Names break ties."""
+    by_name = np.argsort(np.argsort(space.geometry.names, kind="stable"))[space.owners]
+    columns = np.argsort(by_name, kind="stable")
+    X, y = reduced.columns[columns], reduced.response
+    bias = 1 - 1e-8 * np.arange(len(X))
+    chosen = []
+    for _ in range(min(steps, len(X))):
+        squares = np.einsum("ij,ij->i", X, X)
+        gain = (X @ y) ** 2 / np.where(squares > RANK_TOLERANCE**2, squares, np.inf) * bias
+        if gain[best := int(gain.argmax())] <= RANK_TOLERANCE**2:
+            break
+        chosen.append(best)
+        q = X[best] / np.sqrt(squares[best])
+        X, y = X - np.outer(X @ q, q), y - (y @ q) * q
+    terms = space.owners[np.r_[columns[chosen], columns]]
+    return terms[np.sort(np.unique(terms, return_index=True)[1])]
+
+
+def tree_order(reduced: Reduced, space: Space, strongest: Ints) -> tuple[Ints, float]:
+    """The order in which to decide terms, and the largest variance inflation of a column.
+
+    The weakest terms fill the lanes, which are never pruned apart. Terms that are nearly dependent
+    or wide go next, where the walk is most careful and least often. Strong ones follow, so that
+    the branches without them are skipped early.
+    """
+    columns = np.argsort(np.argsort(strongest)[space.owners], kind="stable")
+    kernel = twin("least_squares", space.backend)
+    root = kernel.fit_subsets(reduced.columns, reduced.response, columns[None]).root[0]
+    inflation = np.ones(space.terms)
+    np.maximum.at(inflation, space.owners[columns], np.sum(root**2, axis=1))
+    is_parent = np.isin(np.arange(space.terms), [k for above in space.parents for k in above])
+    weakest = strongest[::-1]
+    lanes = weakest[np.argsort((is_parent | space.required)[weakest], kind="stable")][:LANE_TERMS]
+    rest = strongest[~np.isin(strongest, lanes)]
+    early = (inflation > 1e6) | (np.diff(space.geometry.starts) > 1)
+    order = np.r_[lanes[::-1], rest[np.argsort(~early[rest], kind="stable")]]
+    return order, float(inflation.max(initial=1))
+
+
+def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
+    order, reduced, factor = scorer.order, scorer.reduced, twin("minors", space.backend).factor
+    place = np.argsort(order)
+
+    def mask(terms: Iterable[int]) -> int:
+        return sum(1 << int(place[j]) for j in terms)
+
+    mates = np.zeros(space.terms, dtype=np.uint64)
+    for group in groups:
+        for j in group:
+            mates[place[j]] = mask(k for k in group if place[k] < place[j])
+    columns, widths = scorer.layout[0], np.diff(space.geometry.starts)
+    rows, lift = reduced.lift(columns)
+    functionals = np.zeros((len(reduced.base), len(columns) + 1))
+    functionals[rows, :-1], functionals[:, -1] = lift, scorer.forced_parts[1]
+    features = space.features
+    if features is not None:
+        features = factor(np.column_stack([features[order].T, np.zeros(features.shape[1])]))
+    max_rank = min(scorer.max_rank, int(np.sort(widths)[::-1][: space.max_size].sum()))
+    return Tree(
+        factor=factor(np.column_stack([reduced.columns[columns].T, reduced.response])),
+        starts=np.r_[0, np.cumsum(widths[order])].astype(np.intp),
+        table=tabulate(scorer.prior, scorer.setting, max_rank),
+        log_size=space.log_size,
+        weight_in=np.exp(space.log_in[order]),
+        volume=space.volume,
+        features=features,
+        parents=np.array([mask(space.parents[j]) for j in order], dtype=np.uint64),
+        required=mask(np.flatnonzero(space.required)),
+        mates=mates,
+        functionals=functionals,
+    )
+
+
+def best_nested(
+    tree: Tree, space: Space, scorer: GaussianScorer, strongest: Ints
+) -> tuple[int, float]:
+    """The mask and log weight of the best model on the forward path, with parents added."""
+    models = np.tri(space.terms + 1, space.terms, -1, dtype=bool)[:, np.argsort(strongest)]
+    models = (models & (space.log_in > -np.inf)) | space.required
+    for child, parents in enumerate(space.parents):
+        if parents:
+            models[:, parents] |= models[:, [child]]
+    fits, max_rank = scorer.fit(models, solve=False)[1], len(tree.table.coefficients) - 1
+    logs = look_up(tree.table, fits.rank.clip(0, max_rank), fits.residual)[:, 0]
+    logs = np.where(fits.rank <= max_rank, logs + space.log_prior(models), -np.inf)
+    mask = sum(1 << j for j in np.flatnonzero(models[logs.argmax(), scorer.order]).tolist())
+    return mask, float(logs.max())
+
+
+def bound_branches(tree: Tree, shift: float) -> Bound:
+    """Sum, over a branch's subsets, the most each can weigh with the residual of them all."""
+    table, p = tree.table, len(tree.parents)
+    least = table.pole + table.floor
+    scale = table.freedom / (8 * least)  # so that the first cells are well under a nat wide
+    octaves = max(1, int(np.ceil(np.log2(1 + scale * (1 - least) + 1e-9))))
+    bits = int(np.clip(np.log2(512 / octaves), 0, 5))
+    edges = np.outer(2.0 ** np.arange(octaves), 1 + np.arange(2**bits) / 2**bits).ravel()
+    u = np.minimum(np.r_[least + (edges - 1) / scale, 1], 1)
+    ranks = np.arange(len(table.coefficients))
+    most = np.full((max(p, len(ranks)) + 1, len(u)), -np.inf)
+    most[ranks] = look_up(table, *np.broadcast_arrays(ranks[:, None], u))[..., 0] + 1e-6
+    most = np.maximum.accumulate(np.maximum.accumulate(most[::-1, ::-1], 0), 1)[::-1, :0:-1]
+    redundant = 0 if tree.volume else np.count_nonzero(tree.factor.diagonal()[:-1] == 0)
+    logs = most[np.maximum(np.arange(p + 1) - redundant, 0)] + tree.log_size[:, None] - shift
+    values = np.zeros((p + 1, p + 2 + LANE_TERMS, len(edges)))
+    values[0, : p + 1] = np.exp(np.minimum(logs, 640))
+    for left in range(1, p + 1):
+        values[left, :-1] = values[left - 1, :-1] + tree.weight_in[-left] * values[left - 1, 1:]
+    return Bound(values, bits, least, scale)
+
+
+def packed_models(masks: Array, order: Ints) -> Array:
+    """Bit masks in the tree's order, as packed models in the candidates' order."""
+    moved = np.zeros(len(masks), dtype="<u8")
+    for start in range(0, len(order), 8):
+        places = order[start : start + 8].astype(np.uint64)
+        byte = unpack(np.arange(256, dtype=np.uint8)[:, None], len(places))
+        moved |= (byte @ (np.uint64(1) << places))[masks >> np.uint64(start) & np.uint64(255)]
+    return moved.view(np.uint8).reshape(len(masks), 8)[:, : (len(order) + 7) // 8]

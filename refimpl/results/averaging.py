@@ -1,0 +1,242 @@
+"""The result of `bma`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl._types import Bools, Floats, Ints, Seed
+from refimpl.averaging.engine import Choices, Fitted, average
+from refimpl.averaging.posterior import Run
+from refimpl.averaging.prediction import Predictor, draw
+from refimpl.errors import InputError
+from refimpl.inputs import Design
+from refimpl.model_priors import redundant_groups
+from refimpl.results.checks import interval_levels, require_count
+from refimpl.results.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SHOWN = 40  # rows of a table in the summary
+
+
+class Average:
+    """A posterior over models and their coefficients.
+
+    Attributes
+    ----------
+    method : str
+        "enumerate" or "mcmc": what ran.
+    converged : bool
+        False if the budget of MCMC steps ended before the tolerance was met.
+    family, prior, model_prior
+        As used; an empirical Bayes prior has its estimate filled in.
+    """
+
+    def __init__(self, design: Design, choices: Choices, fitted: Fitted, run: Run) -> None:
+        self.design, self.family = design, choices.family
+        self.prior, self.model_prior = fitted.prior, choices.model_prior
+        self.method, self.converged = fitted.posterior.method, fitted.posterior.converged
+        self.fitted = fitted
+        self._choices, self._run, self._posterior = choices, run, fitted.posterior
+        self._candidates = design.problem.candidates
+        self._names = [term.name for term in design.problem.terms]
+        self._predictor = Predictor(fitted, choices.family)
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """Each term's posterior probability of being in the model; 1 for a forced term."""
+        return self._by_term(self._posterior.inclusion, 1, "inclusion")
+
+    @property
+    def inclusion_error(self) -> pd.Series:
+        """0 if exact; else a certified bound from enumeration, or a standard error from MCMC."""
+        return self._by_term(self._posterior.inclusion_error, 0, "inclusion_error")
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """The posterior mean and sd of each coefficient, which is zero when its term is out."""
+        moments = np.column_stack([self._posterior.mean, np.sqrt(self._posterior.variance)])
+        return pd.DataFrame(moments, index=self._coefficient_names, columns=["mean", "sd"])
+
+    def any_of(self, terms: str | Iterable[str]) -> float:
+        """The probability that at least one of the terms is in the model."""
+        chosen = self.design.term_indices(terms)
+        if any(self.design.problem.terms[j].forced for j in chosen):
+            return 1.0
+        return self._posterior.any_of(np.searchsorted(self._candidates, chosen).tolist())
+
+    def groups(self, threshold: float = 0.8) -> pd.DataFrame:
+        """Clusters of redundant terms, each with the probability that any of them is in.
+
+        Terms are in one cluster if a chain of squared correlations of at least `threshold` links
+        them, after parents and forced terms are taken out.
+        """
+        space = self.fitted.space
+        groups = redundant_groups(space.geometry, threshold, space.backend)
+        terms = [tuple(space.geometry.names[j] for j in group) for group in groups]
+        any_of = np.array([self._posterior.any_of(group) for group in groups])
+        return pd.DataFrame({"terms": pd.Series(terms, dtype=object), "any_of": any_of})
+
+    def top_models(self, count: int = 5) -> pd.DataFrame:
+        """The most probable models: their terms, forced ones too, and their Bayes factors.
+
+        The Bayes factor is against the model of the forced terms alone.
+        """
+        models, probabilities = self._posterior.top(require_count("count", count))
+        terms = np.ones((len(models), len(self._names)), dtype=bool)
+        terms[:, self._candidates] = models
+        names = [tuple(self._names[j] for j in np.flatnonzero(row)) for row in terms]
+        log_bayes_factor = self._log_marginals(models, relative=True)
+        return pd.DataFrame(
+            {"terms": names, "probability": probabilities, "log_bayes_factor": log_bayes_factor}
+        )
+
+    def log_marginal(self, terms: str | Iterable[str]) -> float:
+        """One model's log marginal likelihood; under an improper prior, less the null model's."""
+        known, chosen = self.design.problem.terms, self.design.term_indices(terms)
+        for j in chosen:
+            if absent := [k for k in known[j].parents if k not in chosen and not known[k].forced]:
+                raise InputError(
+                    f"{known[j].name!r} enters only with {known[absent[0]].name!r}. "
+                    "Add that term, or fit with heredity=False."
+                )
+        model = np.isin(self._candidates, chosen)[None]
+        result = float(self._log_marginals(model, relative=self.family.name != "gaussian")[0])
+        if result == -np.inf:
+            raise InputError("That model has too many columns for the rows. Name fewer terms.")
+        return result
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: float | None = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """The posterior mean at new rows, or at the training rows, with a central interval.
+
+        For a Gaussian fit the interval holds a new response, whose precision `weights` gives.
+        For other families it holds the mean: a probability, or an expected count.
+        """
+        levels = interval_levels(interval)
+        rows = self.design.new_rows(new, weights=weights, offset=offset)
+        table = {"mean": self._predictor.mean(rows.X, rows.offset)}
+        if levels:
+            bounds = self._predictor.quantiles(rows.X, rows.offset, rows.weights, levels)
+            table |= {"lower": bounds[0], "upper": bounds[1]}
+        return pd.DataFrame(table, index=rows.index)
+
+    def draws(self, count: int = 1000, rng: Seed = None) -> pd.DataFrame:
+        """Independent posterior draws of the coefficients and, for a Gaussian fit, of sigma."""
+        coefficients, sigma = self.sample(require_count("count", count), np.random.default_rng(rng))
+        table = pd.DataFrame(coefficients, columns=self._coefficient_names)
+        if sigma is not None:
+            table.insert(table.shape[1], "sigma", sigma, allow_duplicates=True)
+        return table
+
+    def sample(
+        self, count: int, rng: np.random.Generator, rows: Ints | None = None
+    ) -> tuple[Floats, Floats | None]:
+        """`draws` as arrays; with `rows`, from a new fit to those rows alone."""
+        if rows is None:
+            return draw(self.fitted, count, rng)
+        refit = average(self.design.problem.rows(rows), self._choices, rng, Run(n_jobs=1))
+        return draw(refit, count, rng)
+
+    def summary(self) -> Summary:
+        """What was fitted and how exactly, the terms, the redundant groups and the best models."""
+        problem, terms, groups = self.design.problem, self._term_table(), self.groups()
+        lines = [
+            f"Model average for {problem.response_name}: {self._family_name}, "
+            f"{len(problem.y):,} rows, {len(self._candidates):,} candidate terms",
+            f"Priors: {self.prior} on coefficients, {self.model_prior} on models",
+            self._posterior.account,
+            *self._caveats(),
+            f"Expected number of candidate terms: {self._posterior.inclusion.sum():.2f}",
+        ]
+        title = "Terms"
+        if len(terms) > _SHOWN + 10:
+            title = f"The {_SHOWN} likeliest of {len(terms):,} coefficients"
+            terms = terms.sort_values("inclusion", ascending=False, kind="stable")[:_SHOWN]
+        tables = {title: terms}
+        if len(groups):
+            best = groups.sort_values("any_of", ascending=False, kind="stable")[:10]
+            tables["Redundant groups, and the probability that any member is in"] = _named(best)
+        tables["Top models"] = _named(self.top_models(5))
+        return Summary(lines, tables)
+
+    def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
+        """Draw "inclusion", with redundant groups marked, "models" or "coefficients"."""
+        from refimpl import plots
+
+        if kind == "inclusion":
+            return plots.inclusion(
+                self.inclusion, list(self.groups()["terms"]), self.inclusion_error, ax=ax
+            )
+        if kind == "models":
+            return plots.top_models(self.top_models(15), ax=ax)
+        if kind == "coefficients":
+            return plots.coefficients(self.coef[1:], ax=ax)
+        raise InputError(f"Unknown kind {kind!r}. Use 'inclusion', 'models' or 'coefficients'.")
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @cached_property
+    def _coefficient_names(self) -> pd.Index:
+        return pd.Index(["Intercept", *self.design.problem.column_names])
+
+    @property
+    def _family_name(self) -> str:
+        return self.family.name + f" ({self.family.link})" * (self.family.name == "binomial")
+
+    def _by_term(self, values: Floats, forced: float, name: str) -> pd.Series:
+        result = np.full(len(self._names), float(forced))
+        result[self._candidates] = values
+        return pd.Series(result, index=self._names, name=name)
+
+    def _log_marginals(self, models: Bools, relative: bool) -> Floats:
+        null = np.zeros((int(relative), models.shape[1]), dtype=bool)
+        logs = self.fitted.scorer.log_marginal(np.vstack([null, models]))
+        return logs[1:] - logs[0] if relative else logs
+
+    def _term_table(self) -> pd.DataFrame:
+        """A row for each coefficient, with its term's probability."""
+        widths = [len(term.columns) for term in self.design.problem.terms]
+        table = self.coef
+        table.insert(0, "inclusion", np.r_[1, np.repeat(self.inclusion.to_numpy(), widths)])
+        if self.method == "mcmc":
+            table.insert(1, "se", np.r_[0, np.repeat(self.inclusion_error.to_numpy(), widths)])
+        return table
+
+    def _caveats(self) -> list[str]:
+        problem, lines = self.design.problem, []
+        if self.design.dropped:
+            lines.append(f"Dropped {self.design.dropped:,} rows with a missing value or no weight.")
+        if problem.forced:
+            lines.append("In every model: " + ", ".join(self._names[j] for j in problem.forced))
+        if self._choices.max_size is not None:
+            lines.append(f"Models have at most {self._choices.max_size} candidate terms.")
+        room = len(problem.y) - len(problem.columns_of(problem.forced)) - 2
+        if self.family.name == "gaussian" and room < len(self.fitted.space.owners):
+            lines.append(f"Models have at most {room} independent columns, to leave a residual.")
+        return lines
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its tuples of terms as the rows' labels."""
+    labels = [
+        " + ".join(terms[:12]) + f" + {len(terms) - 12} more" * (len(terms) > 12) or "(none)"
+        for terms in table["terms"]
+    ]
+    return table.drop(columns="terms").set_axis(labels)
