@@ -23,8 +23,10 @@ class Expression:
     """Code that formulaic evaluates. It remembers the training knots, centres and levels."""
 
     code: Code
-    specs: tuple[Any, Any]
-    """Formulaic's model specifications: beside an intercept, and in full."""
+    spec: Any
+    """Formulaic's model specification for the expression alone."""
+    reduced: Any = None
+    """For a factor, the specification beside an intercept, which takes the baseline."""
 
     @classmethod
     def learn(cls, code: Code, frame: pd.DataFrame) -> Expression:
@@ -32,19 +34,26 @@ class Expression:
 
         if code.source.startswith("C("):
             require_size(len(frame), max(frame[name].nunique() for name in code.columns.values()))
-        reduced, full = (
-            _evaluate(code, ModelSpec.from_spec(f"{intercept} + {{{code.source}}}"), frame)
-            for intercept in (1, 0)
-        )
-        return cls(code, (reduced.model_spec, full.model_spec))
+
+        def fitted(intercept: int) -> Any:
+            spec = ModelSpec.from_spec(f"{intercept} + {{{code.source}}}")
+            return _evaluate(code, spec, frame).model_spec
+
+        spec = fitted(0)
+        is_factor = any(kind.value == "categorical" for kind, _ in spec.encoder_state.values())
+        return cls(code, spec, fitted(1) if is_factor else None)
+
+    def _choose(self, full: bool) -> tuple[Any, slice]:
+        alone = full or self.reduced is None
+        return (self.spec, slice(None)) if alone else (self.reduced, slice(1, None))
 
     def labels(self, full: bool) -> list[str]:
-        names = self.specs[full].column_names[0 if full else 1 :]
-        return [name.replace(self.code.source, self.code.label) for name in names]
+        spec, own = self._choose(full)
+        return [name.replace(self.code.source, self.code.label) for name in spec.column_names[own]]
 
     def values(self, frame: pd.DataFrame, full: bool) -> Floats:
-        matrix = _evaluate(self.code, self.specs[full], frame)
-        return np.asarray(matrix, dtype=np.float64)[:, 0 if full else 1 :]
+        spec, own = self._choose(full)
+        return np.asarray(_evaluate(self.code, spec, frame), dtype=np.float64)[:, own]
 
     def column(self, frame: pd.DataFrame) -> pd.Series:
         """The value of an expression that serves as a response or an offset."""

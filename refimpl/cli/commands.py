@@ -1,0 +1,186 @@
+"""What each command does with its options."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from argparse import Namespace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pandas as pd
+
+import refimpl as ri
+from refimpl.cli.options import MODEL_PRIORS, PRIORS
+from refimpl.errors import InputError
+from refimpl.inputs.cells import MISSING
+from refimpl.inputs.files import read_table
+from refimpl.inputs.messages import unknown
+from refimpl.inputs.tables import positions
+
+
+def bma(options: Namespace) -> int:
+    fit = _average(options, max_size=options.max_size)
+    if options.json:
+        _print_json(
+            inclusion=fit.inclusion.to_dict(),
+            inclusion_error=fit.inclusion_error.to_dict(),
+            groups=fit.groups().to_dict("records"),
+            coef=fit.coef.to_dict("index"),
+            top_models=fit.top_models(options.top).to_dict("records"),
+            **_rows(fit),
+        )
+    else:
+        print(fit.summary())
+    _save_plot(fit, options.plot)
+    return 0
+
+
+def select(options: Namespace) -> int:
+    if options.reference == "bma":
+        reference = _average(options)
+    elif options.prior or options.model_prior or options.method != "auto":
+        raise InputError("--prior, --model-prior and --method apply only to --reference bma.")
+    else:
+        reference = ri.horseshoe(*_data(options), **_model(options))
+    path = ri.select(reference, cv=options.cv, max_size=options.max_size, **_computation(options))
+    size = path.suggest_size(tolerance=options.tolerance)
+    if options.json:
+        _print_json(
+            ranking=list(path.ranking),
+            suggested_size=size,
+            selected=None if size is None else list(path.ranking[:size]),
+            path=path.table.rename_axis("size").reset_index().to_dict("records"),
+            **_rows(reference),
+        )
+    else:
+        print(path.summary())
+    _save_plot(path, options.plot)
+    return 0
+
+
+def verify(options: Namespace) -> int:
+    catalogue = {theorem.name: theorem for theorem in ri.theorems.catalogue()}
+    if strays := [name for name in options.names if name not in catalogue]:
+        raise unknown("theorem", strays[0], catalogue)
+    names, failures = options.names or list(catalogue), 0
+    for name in names:
+        if options.list:
+            print(f"{name}\n    {' '.join(catalogue[name].statement.split())}")
+            continue
+        try:
+            for report in ri.theorems.verify(name, options.seed):
+                print(report, flush=True)
+        except (ri.theorems.Refuted, ri.theorems.Undecided) as error:
+            failures += 1
+            print(f"{name}: {type(error).__name__.upper()}: {error}", flush=True)
+    if not options.list:
+        print(f"{len(names) - failures} of {len(names)} theorems verified.")
+    return 1 if failures else 0
+
+
+def _average(options: Namespace, **more: Any) -> Any:
+    if options.prior:
+        more["prior"] = _prior(options.prior, "prior", PRIORS, ri.priors)
+    if options.model_prior:
+        more["model_prior"] = _prior(
+            options.model_prior, "model prior", MODEL_PRIORS, ri.model_priors
+        )
+    return ri.bma(*_data(options), method=options.method, **_model(options), **more)
+
+
+def _model(options: Namespace) -> dict[str, Any]:
+    names = ("family", "weights", "offset", "include", "missing")
+    model = {name: getattr(options, name) for name in names}
+    return {**model, "heredity": not options.no_heredity, **_computation(options)}
+
+
+def _computation(options: Namespace) -> dict[str, Any]:
+    return {"backend": options.backend, "n_jobs": options.jobs, "rng": options.seed}
+
+
+def _data(options: Namespace) -> tuple[Any, Any]:
+    """A formula and its frame, or a frame and its response's name, which is then never parsed."""
+    if options.plot and Path(options.plot).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--plot {options.plot} must end in .png, .pdf or .svg.")
+    frame = read_table(
+        options.file,
+        _targets(options.target, options.formula),
+        sheet=options.sheet,
+        encoding=options.encoding,
+        decimal=options.decimal,
+        na=options.na or MISSING,
+    )
+    positions(frame, options.exclude + options.factor)
+    for name in options.factor:
+        frame[name] = frame[name].convert_dtypes().astype("category")
+    frame = frame.drop(columns=options.exclude)
+    return (options.formula, frame) if options.formula else (frame, options.target)
+
+
+def _targets(target: str | None, formula: str | None) -> list[str]:
+    """The names by which the header can be known."""
+    if formula is None:
+        if not target:
+            raise InputError("Name the response with --target, or give a --formula.")
+        return [target]
+    left, tilde, _ = formula.partition("~")
+    names = [a or b for a, b in re.findall(r"`([^`]+)`|([\w.]+)(?![\w.]*\()", left)]
+    if not (tilde and names):
+        raise InputError("--formula needs a response and predictors, as in 'y ~ a + b'.")
+    names.append(left.strip())
+    if target is not None and target not in names:
+        raise InputError(f"--target {target!r} is not the formula's response. Leave it out.")
+    return names
+
+
+def _prior(text: str, kind: str, names: dict[str, str], module: ModuleType) -> Any:
+    """Read ``NAME``, ``NAME:1,2`` or ``NAME:a=1,b=2``."""
+
+    def value(word: str) -> float | str:
+        try:
+            return float(word)
+        except ValueError:
+            return word
+
+    name, _, rest = text.partition(":")
+    if name.lower() not in names:
+        raise unknown(kind, name, names)
+    pairs = [word.strip().rpartition("=") for word in rest.split(",") if word]
+    try:
+        return getattr(module, names[name.lower()])(
+            *(value(word) for key, _, word in pairs if not key),
+            **{key: value(word) for key, _, word in pairs if key},
+        )
+    except TypeError as error:
+        reason = str(error).rpartition("() ")[2]
+        raise InputError(f"The {kind} {text!r} has the wrong arguments: {reason}.") from None
+
+
+def _rows(fit: Any) -> dict[str, int]:
+    return {"rows": len(fit.design.index), "dropped_rows": fit.design.dropped}
+
+
+def _print_json(**result: Any) -> None:
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        undefined = pd.isna(value) or (isinstance(value, float) and math.isinf(value))
+        return None if undefined else value
+
+    print(json.dumps(plain(result), indent=2))
+
+
+def _save_plot(result: Any, file: str | None) -> None:
+    if file:
+        import matplotlib
+
+        matplotlib.use("agg")
+        try:
+            result.plot().figure.savefig(file, dpi=150)
+        except OSError as error:
+            raise InputError(f"Cannot write {file}: {error.strerror}.") from None

@@ -1,0 +1,148 @@
+"""The command's options, and the library's messages reworded to name them."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from refimpl import __version__
+from refimpl.errors import InputError
+
+PRIORS = {
+    "zellner-siow": "ZellnerSiow",
+    "g": "GPrior",
+    "hyper-g": "HyperG",
+    "hyper-g-n": "HyperGN",
+    "robust": "Robust",
+    "intrinsic": "Intrinsic",
+    "pep": "PEP",
+    "bic": "BIC",
+    "aic": "AIC",
+    "empirical-bayes": "EmpiricalBayes",
+    "spike-slab": "SpikeSlab",
+    "compatible": "Compatible",
+}
+MODEL_PRIORS = {
+    "dilution": "Dilution",
+    "uniform": "Uniform",
+    "bernoulli": "Bernoulli",
+    "beta-binomial": "BetaBinomial",
+    "dpp": "DPP",
+}
+
+_KEYWORD = re.compile(
+    r"\b(cv|decimal|encoding|family|include|max_size|method|missing|offset|sheet|tolerance|weights)"
+    r"""=(?:['"]([^'"]*)['"]|(\w+))?"""
+)
+_REWORDED = [
+    (r"write C\(`?(.+?)`?\)(?=\.| to)", r"pass --factor '\1'"),
+    (r"\('\. - `?(.+?)`?'\)", r"(--exclude '\1')"),
+    (r"mark them as missing", "mark them as missing with --na"),
+    (r"Read the file with decimal=',' or thousands=','", "Write them all in one style"),
+]
+
+
+def in_command_terms(message: str) -> str:
+    """Reword ``missing='drop'`` as ``--missing drop``, and so on."""
+
+    def flag(match: re.Match[str]) -> str:
+        value = match[2] or match[3] or ""
+        value = repr(value) if value in (".", ",") else value
+        return f"--{match[1].replace('_', '-')} {value}".rstrip()
+
+    for pattern, replacement in _REWORDED:
+        message = re.sub(pattern, replacement, message)
+    return _KEYWORD.sub(flag, message)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or int(text) < lowest:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {lowest} up")
+        return int(text)
+
+    return convert
+
+
+def _folds(text: str) -> str | int:
+    return text if text == "loo" else _at_least(2)(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="refimpl", description="Bayesian variable selection when predictors are redundant."
+    )
+    top.add_argument("--version", action="version", version=f"refimpl {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        usage = None if name == "verify" else "%(prog)s FILE --target COLUMN [options]"
+        return commands.add_parser(name, help=summary, description=summary, usage=usage)
+
+    add = _add_shared(command("bma", "Average over models, and say which predictors matter."))
+    add("--top", type=_at_least(0), default=5, metavar="N", help="models in the JSON (default 5)")
+
+    add = _add_shared(command("select", "Find the fewest predictors that predict as well as all."))
+    add(
+        "--reference",
+        choices=["bma", "horseshoe"],
+        default="bma",
+        help="the model whose predictions are to be kept (default bma)",
+    )
+    add("--cv", type=_folds, default="loo", metavar="loo|K", help="leave one out, or K folds")
+    add("--tolerance", type=float, metavar="ELPD", help="the loss of elpd that you accept")
+
+    add = command("verify", "Prove the theorems and check them on numbers.").add_argument
+    add("names", nargs="*", metavar="THEOREM", help="by default, all of them")
+    add("--list", action="store_true", help="print each name and statement instead")
+    add("--seed", type=_at_least(0), default=0, metavar="N", help="for the checks (default 0)")
+    return top
+
+
+def _add_shared(command: argparse.ArgumentParser) -> Callable[..., Any]:
+    """Add what `bma` and `select` share. Return the way to add the command's own options."""
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    command.add_argument("file", metavar="FILE", help="CSV, TSV, Excel, OpenDocument or Parquet")
+
+    add = command.add_argument_group("the model").add_argument
+    add("--target", metavar="COLUMN", help="the response; every other column is a predictor")
+    add("--formula", help="instead of --target, such as 'log(y) ~ a * b'; it is run as code")
+    add("--family", default="gaussian", choices=["gaussian", "binomial", "poisson"])
+    add("--weights", metavar="COLUMN", help="Gaussian precisions or binomial trials")
+    add("--offset", metavar="COLUMN", help="added to the linear predictor")
+    add("--include", metavar="TERM", help="terms to keep in every model", **several)
+    add("--exclude", metavar="COLUMN", help="columns to leave out", **several)
+    add("--factor", metavar="COLUMN", help="columns whose values are categories", **several)
+    add("--max-size", type=_at_least(0), metavar="N", help="the most terms, forced ones aside")
+    add("--no-heredity", action="store_true", help="let an interaction in without its parents")
+    add("--prior", metavar="NAME[:ARGS]", help=f"{', '.join(PRIORS)}; the first is the default")
+    add("--model-prior", metavar="NAME[:ARGS]", help=f"{', '.join(MODEL_PRIORS)}; likewise")
+
+    add = command.add_argument_group("the file").add_argument
+    add("--missing", default="error", choices=["error", "drop"], help="for incomplete rows")
+    add(
+        "--na", metavar="TEXT", help="what marks a missing value, instead of NA and such", **several
+    )
+    add(
+        "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if the file is ambiguous"
+    )
+    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default utf-8)")
+    add("--sheet", metavar="NAME", help="if several sheets name the target")
+
+    add = command.add_argument_group("the computation").add_argument
+    add("--method", default="auto", choices=["auto", "enumerate", "mcmc"], help="for the average")
+    add("--backend", default="cython", choices=["cython", "reference"])
+    add("--jobs", type=_at_least(1), default=-1, metavar="N", help="threads (default: all cores)")
+    add("--seed", type=_at_least(0), default=0, metavar="N", help="for sampling (default 0)")
+
+    add = command.add_argument_group("the result").add_argument
+    add("--json", action="store_true", help="print JSON instead of a summary")
+    add("--plot", metavar="FILE", help="also save a plot, as .png, .pdf or .svg")
+    return add
