@@ -1,0 +1,180 @@
+# The twin of reference/glm_fits.py. It reaches the same maxima, but each model borrows from the
+# one before: the orthonormal basis of the columns with which both begin, and its fitted values
+# as a starting point.
+
+import numpy as np
+
+from refimpl.reference import glm_fits as reference
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+from cython cimport final
+from libc.math cimport INFINITY, fabs, log
+from libc.string cimport memcpy, memset
+
+from refimpl._kernels.dense cimport add_multiple, dot
+from refimpl._kernels.links cimport LOG, LOGIT
+from refimpl._kernels.newton cimport Fit, evaluate, factor_hessian, newton_step, prepare, set_column
+from refimpl._kernels.span cimport Span, invert, push
+
+
+@final
+cdef class _Fitter:
+    cdef Fit fit
+    cdef Span span
+    cdef object memory
+    cdef const double[:, ::1] columns
+    cdef const double[::1] start
+    cdef double[:, ::1] basis, triangle, inverse
+    cdef double[::1] fitted, unweigh, scratch
+    cdef Py_ssize_t[::1] members, places  # the columns tried; where the independent ones stand
+    cdef Py_ssize_t tried, inverted, max_steps
+    cdef double floor, stalled, moving
+
+    def __init__(self, data, Py_ssize_t width, double floor):
+        n = len(data.y)
+        self.columns, self.start = data.columns, data.start
+        self.memory = prepare(
+            &self.fit, data.link, data.columns[:1], data.weights, data.offset,
+            reference.CONVERGED, width,
+        )
+        cdef const double[::1] y = data.y
+        memcpy(self.fit.mu, &y[0], y.shape[0] * sizeof(double))
+        self.fit.flat = data.forced
+        self.basis = np.empty((width, n))
+        self.triangle, self.inverse = np.empty((2, width, width))
+        self.span = Span(n, width, 0, RANK_TOLERANCE**2, &self.basis[0, 0], &self.triangle[0, 0])
+        self.fitted, self.unweigh = data.start.copy(), 1 / np.sqrt(data.weights)
+        self.scratch = np.empty(max(n, width))
+        self.members, self.places = np.empty((2, width), dtype=np.intp)
+        self.floor, self.max_steps, self.stalled = floor, reference.MAX_STEPS, reference.STALLED
+        self.moving = reference.MOVING * data.weights.min()
+
+    cdef void choose(self, const Py_ssize_t* row, Py_ssize_t width) noexcept nogil:
+        """Make the basis that of these columns."""
+        cdef Py_ssize_t i, j, same = 0, n = self.fit.n
+        cdef double* scaled = &self.scratch[0]
+        cdef const double* unweigh = &self.unweigh[0]
+        cdef const double* q
+        while same < min(self.tried, width) and row[same] == self.members[same]:
+            same += 1
+        while self.span.rank and self.places[self.span.rank - 1] >= same:
+            self.span.rank -= 1
+        self.tried, self.inverted = same, min(self.inverted, self.span.rank)
+        for j in range(same, width):
+            if row[j] < 0:
+                break
+            self.members[j], self.tried = row[j], j + 1
+            if push(&self.span, &self.columns[row[j], 0]):
+                q, self.places[self.span.rank - 1] = &self.basis[self.span.rank - 1, 0], j
+                for i in range(n):
+                    scaled[i] = q[i] * unweigh[i]
+                set_column(&self.fit, self.span.rank - 1, scaled)
+        self.fit.k = self.span.rank
+
+    cdef double begin(self, const double* fitted) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.fit.k):
+            self.fit.beta[j] = dot(&self.basis[j, 0], fitted, self.fit.n)
+        return evaluate(&self.fit, self.fit.beta)
+
+    cdef void remember(self) noexcept nogil:
+        cdef Py_ssize_t j
+        memset(&self.fitted[0], 0, self.fit.n * sizeof(double))
+        for j in range(self.fit.k):
+            add_multiple(&self.fitted[0], self.fit.beta[j], &self.basis[j, 0], self.fit.n)
+
+    cdef double information(self) noexcept nogil:
+        """The sum of the curvatures: the intercept's entry of H, over its column's square."""
+        return (self.fit.H[0] / self.fit.X[0]) ** 2
+
+    cdef bint maximise(self, double reached) noexcept nogil:
+        """Go on from an evaluation that gave `reached`. True if the maximum is finite."""
+        cdef Fit* fit = &self.fit
+        cdef Py_ssize_t _step, j, k = fit.k
+        cdef double promise, previous = INFINITY, length, floor
+        for _step in range(self.max_steps):
+            fit.log_likelihood = reached
+            if not factor_hessian(fit) or self.information() < self.floor * (k - fit.flat):
+                return False
+            promise = newton_step(fit)
+            if promise < fit.tolerance or 0.9 * previous < promise < self.stalled:
+                add_multiple(fit.beta, 1, fit.step, k)
+                return dot(fit.step, fit.step, k) < self.moving
+            length, floor = 1, reached - 1e-12 * (1 + fabs(reached))
+            while True:
+                for j in range(k):
+                    fit.trial[j] = fit.beta[j] + length * fit.step[j]
+                reached = evaluate(fit, fit.trial)
+                if reached >= floor:
+                    break
+                length /= 2
+                if length == 0:
+                    return False
+            memcpy(fit.beta, fit.trial, k * sizeof(double))
+            previous = promise
+        return False
+
+    cdef void whiten(self, double* log_pivots, double* whitened) noexcept nogil:
+        cdef Fit* fit = &self.fit
+        cdef Py_ssize_t j
+        if fit.link != LOGIT and fit.link != LOG:  # for these, the curvature is Fisher's weight
+            fit.fisher = True
+            evaluate(fit, fit.beta)
+            factor_hessian(fit)
+            fit.fisher = False
+        for j in range(fit.k):
+            log_pivots[j] = log(fit.H[j * fit.k + j])
+            add_multiple(whitened, fit.beta[j], fit.H + j * fit.k, j + 1)
+
+    cdef void solve(self, double* root) noexcept nogil:
+        """root = inv(R) @ inv(L'), a row at a time."""
+        cdef Py_ssize_t i, j, m, k = self.fit.k, width = self.span.room
+        cdef double* row
+        cdef double* L = self.fit.H
+        invert(&self.span, &self.inverse[0, 0], self.inverted)
+        self.inverted = k
+        for j in range(k):
+            self.scratch[j] = 1 / L[j * k + j]
+        for j in range(k):
+            for i in range(j + 1):
+                row = root + self.places[i] * width
+                row[j] = self.inverse[j, i]
+                for m in range(i, j):
+                    row[j] -= L[j * k + m] * row[m]
+                row[j] *= self.scratch[j]
+
+
+def fit_glms(
+    data, const Py_ssize_t[:, ::1] chosen, const double[::1] ridges, double floor, bint solve
+):
+    cdef Py_ssize_t i, r, width = chosen.shape[1]
+    fits = reference.empty_fits(chosen.shape[0], ridges.shape[0], width, solve)
+    if chosen.shape[0] == 0:
+        return fits
+    cdef _Fitter fitter = _Fitter(data, width, floor)
+    cdef Py_ssize_t[::1] rank = fits.rank
+    cdef unsigned char[:, ::1] finite = fits.finite.view(np.uint8)
+    cdef double[:, ::1] log_likelihood = fits.log_likelihood, information = fits.information
+    cdef double[:, :, ::1] log_pivots = fits.log_pivots, whitened = fits.whitened
+    cdef double[:, :, :, ::1] root = fits.root
+    cdef Fit* fit = &fitter.fit
+    cdef double baseline, reached
+    with nogil:
+        fitter.choose(&chosen[0, 0], fit.flat)
+        baseline = fitter.begin(&fitter.start[0])
+        for i in range(chosen.shape[0]):
+            fitter.choose(&chosen[i, 0], width)
+            rank[i] = fit.k
+            for r in range(ridges.shape[0]):
+                fit.ridge = ridges[r]
+                reached = evaluate(fit, fit.beta) if r else fitter.begin(&fitter.fitted[0])
+                if not reached >= baseline:  # the neighbour is a worse start than none
+                    reached = fitter.begin(&fitter.start[0])
+                finite[i, r] = fitter.maximise(reached)
+                if finite[i, r] and r == 0:
+                    fitter.remember()
+                fitter.whiten(&log_pivots[i, r, 0], &whitened[i, r, 0])
+                log_likelihood[i, r], information[i, r] = fit.log_likelihood, fitter.information()
+                if solve:
+                    fitter.solve(&root[i, r, 0, 0])
+    return fits
