@@ -53,3 +53,7 @@ class ModelPrior(ABC):
 
     @abstractmethod
     def law(self, geometry: Geometry, backend: Backend) -> SubsetLaw: ...
+
+    def for_copies(self, terms: tuple[str, ...], originals: list[int]) -> ModelPrior:
+        """This prior on a longer list of terms, where term i is or copies `terms[originals[i]]`."""
+        return self

@@ -88,6 +88,20 @@ class DPP(ModelPrior):
         features = np.vstack([state.whole.features, np.isneginf(state.whole.log_quality)])
         return SubsetLaw(log_size, log_in, log_out, features=features[features.any(axis=1)])
 
+    def for_copies(self, terms: tuple[str, ...], originals: list[int]) -> ModelPrior:
+        L, quality = _aligned(self.L, terms), self.quality
+        if isinstance(L, LEnsemble):
+            state = L._state
+            copied = LEnsemble.from_features(state.whole.columns()[:, originals]).given(
+                state.included, np.flatnonzero(np.isin(originals, state.excluded))
+            )
+            L = copied if state.log_size is None else copied.with_size_prior(L.size_distribution)
+        elif L is not None:
+            L = np.asarray(L)[np.ix_(originals, originals)]
+        if quality is not None:
+            quality = by_term("quality", quality, terms)[originals]
+        return replace(self, L=L, quality=quality)
+
     def _on_correlations(self, geometry: Geometry, log_in: Floats, backend: Backend) -> SubsetLaw:
         p = len(log_in)
         law = SubsetLaw(np.zeros(p + 1), log_in, np.zeros(p), volume=True)

@@ -44,6 +44,9 @@ class Bernoulli(ModelPrior):
         theta = by_term("probability", self.probability, geometry.names)
         return SubsetLaw(np.zeros(len(theta) + 1), np.log(theta), np.log1p(-theta))
 
+    def for_copies(self, terms: tuple[str, ...], originals: list[int]) -> ModelPrior:
+        return Bernoulli(by_term("probability", self.probability, terms)[originals])
+
 
 @dataclass(frozen=True)
 class BetaBinomial(ModelPrior):

@@ -89,9 +89,9 @@ def dilution_mixture(
     component: Callable = dilution.component,
     log_size_constants: Callable = dilution.log_size_constants,
 ) -> Iterator[Step]:
-    """Let c_s = ∫ θ^s / ∏(1 + θλ) dω over 0 < ω < 1, where θ = ω / (1 - ω) and λ are the eigenvalues
-    of W^½ K W^½. Then P(S) = c_|S| ∏ w_j det K_S is a mixture of L-ensembles and sums to 1. For
-    uncorrelated predictors it is the beta-binomial(1, 1) prior.
+    """Let c_s = ∫ θ^s / ∏(1 + θλ) dω over 0 < ω < 1, where θ = ω / (1 - ω) and λ runs over the
+    eigenvalues of W^½ K W^½. Then P(S) = c_|S| ∏ w_j det K_S is a mixture of L-ensembles and sums
+    to 1. For uncorrelated predictors it is the beta-binomial(1, 1) prior.
 
     Proof. The L-ensemble with kernel θ W^½ K W^½ gives S the mass θ^|S| ∏ w_j det K_S / ∏(1 + θλ);
     integrate over ω. If K = I then every w and λ is 1, the integrand is ω^s (1 - ω)^(p - s), and
@@ -176,8 +176,8 @@ def coding_invariance(
     and copies of a factor still share the mass of one.
 
     Proof. The prior sees a term only through its projector: ρ is tr(P_i P_j) / sqrt(d_i d_j), and
-    det(U_S'U_S) is unchanged when a basis is rotated. Recoding keeps a factor's span. Moving origins
-    adds multiples of 1, a and b to the product ab, and the residual on the parents removes them.
+    det(U_S'U_S) is unchanged when a basis is rotated. Recoding keeps a factor's span. Moving
+    origins adds multiples of 1, a and b to ab, and the residual on the parents removes them.
     """
     F, coding, one = let.real("f", n, 2), let.real("c", 2, 2), np.ones((n + 1, 1), dtype=int)
     yield Equal(
