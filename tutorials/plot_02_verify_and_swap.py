@@ -1,0 +1,153 @@
+"""
+Verify a theorem, then swap the backend
+=======================================
+
+Fast code is hard to read, and readable code is slow. How can you trust the fast kind? refimpl
+answers with a chain that you can follow yourself. A theorem is proved about a short reference
+function, and the compiled kernel is tested against that same function. We follow one such chain,
+from a fact about determinants to a fit on real data.
+"""
+
+# %%
+# A tiny case, exactly
+# --------------------
+# A *principal minor* of a matrix :math:`L` is the determinant of the rows and columns in a set
+# :math:`S`. Priors on models will weigh each set of predictors by one, so we need their total.
+# Here are all the minors of a small matrix, in fractions. That of the empty set is one.
+import time
+from fractions import Fraction
+
+import matplotlib.pyplot as plt
+import numpy as np
+import sympy as sp
+
+import refimpl as ri
+from refimpl.reference.ensembles import normalizer
+from refimpl.reference.linalg import det, exact, minor, subsets
+
+half, third = Fraction(1, 2), Fraction(1, 3)
+L = exact([[1, half, 0], [half, 1, third], [0, third, 1]])
+for S in subsets(3):
+    print(f"{S!s:10} {minor(L, S)}")
+print("total     ", sum(minor(L, S) for S in subsets(3)))
+
+# %%
+# The reference function
+# ----------------------
+# The claim is that one determinant gives that total: :math:`\sum_S \det L_S = \det(I + L)`.
+#
+# .. literalinclude:: /../refimpl/reference/ensembles.py
+#    :pyobject: normalizer
+#
+# The same body takes fractions, floats and symbols.
+a, b, c = sp.symbols("a b c")
+print(normalizer(L))
+print(normalizer(L.astype(float)))
+print(sp.cancel(normalizer(np.array([[a, b], [b, c]]))))
+
+# %%
+# The theorem
+# -----------
+# The last line is already a proof for two items: its terms are the minors. A theorem in the
+# catalogue does this for you. It states the claim once, by calling the reference function.
+theorem = ri.theorems.normalization
+print(theorem.statement, theorem.proof, sep="\n\n")
+
+# %%
+# ``prove`` runs the claim on symbols, and ``check`` on random numbers at larger sizes. Each reports
+# what it showed and where. The proof in words is for every size; the machine's is for those listed.
+print(theorem.prove())
+print(theorem.check(rng=0))
+
+# %%
+# A test that cannot fail shows nothing. Swap in a plausible mistake, and the proof stops.
+try:
+    theorem.variant(normalizer=lambda L: 1 + det(L)).prove()
+except ri.theorems.Refuted as error:
+    print(error)
+
+# %%
+# Swap the backend
+# ----------------
+# ``log_minors`` lists every minor. Its reference version is plain Python:
+#
+# .. literalinclude:: /../refimpl/reference/minors.py
+#    :pyobject: log_minors
+#
+# Its compiled twin has the same name and arguments, and ``backend=`` chooses between them. On the
+# correlations of real predictors the two agree, and the theorem vouches for both.
+crime = ri.datasets.load("uscrime")
+K = crime.drop(columns="y").corr().to_numpy()
+plain = ri.dpp.log_minors(K[:10, :10], backend="reference")
+fast = ri.dpp.log_minors(K[:10, :10], backend="cython")
+print(f"largest difference: {np.abs(plain - fast).max():.1e}")
+print(np.exp(plain).sum(), np.exp(fast).sum(), normalizer(K[:10, :10]))
+
+# %%
+# What differs is how far each can go.
+rng = np.random.default_rng(0)
+fig, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
+for backend, sizes in ("reference", range(4, 14)), ("cython", range(4, 23)):
+    seconds = []
+    for p in sizes:
+        kernel = np.corrcoef(rng.normal(size=(p, 50)))
+        start = time.perf_counter()
+        ri.dpp.log_minors(kernel, backend=backend)
+        seconds.append(time.perf_counter() - start)
+    ax.semilogy(sizes, seconds, "o-", label=f'backend="{backend}"')
+ax.set(xlabel="items", ylabel="seconds for every minor", xticks=range(4, 23, 2))
+ax.legend()
+
+# %%
+# A whole fit
+# -----------
+# Every entry point takes ``backend=``. So when a result surprises you, run it again on code that
+# you can read and step through in a debugger.
+formula = "y ~ M + Ed + Po1 + Po2 + NW + U2 + Ineq + Prob"
+fits = {backend: ri.bma(formula, crime, backend=backend) for backend in ("reference", "cython")}
+print(fits["cython"].inclusion.round(3).to_string())
+gap = (fits["cython"].inclusion - fits["reference"].inclusion).abs().max()
+print(f"largest difference: {gap:.1e}")
+
+# %%
+# In a terminal, ``refimpl verify`` proves and checks the whole catalogue, and
+# ``refimpl verify normalization`` this theorem alone.
+#
+# Exercises
+# ---------
+# 1. A colleague writes the normalizer as :math:`\prod_j (1 + L_{jj})`. For which kernels is that
+#    right? Let the theorem judge it.
+# 2. State and prove a theorem of your own: scaling :math:`L` by :math:`t` scales each minor by
+#    :math:`t^{|S|}`.
+#
+# Solutions
+# ---------
+# **1.** It is right for diagonal kernels, under which items are independent. A test on the identity
+# matrix would pass it; the proof does not.
+
+
+def shortcut(L):
+    return np.prod(1 + L.diagonal())
+
+
+print(shortcut(np.eye(3)) == normalizer(np.eye(3)))
+try:
+    theorem.variant(normalizer=shortcut).prove()
+except ri.theorems.Refuted as error:
+    print(error)
+
+# %%
+# **2.** ``let`` hands out symbols in a proof and random numbers in a check.
+from refimpl.theorems import Equal, Kind
+
+
+@ri.theorems.theorem(Kind.FIXED_SIZES, prove=[{"p": 3}], check=[{"p": 6}])
+def scaling(let, p):
+    """det (tL)_S = t^|S| det L_S."""
+    L, t = let.kernel("l", p), let.positive("t")
+    for S in subsets(p):
+        yield Equal("each row gives one factor t", minor(t * L, S), t ** len(S) * minor(L, S))
+
+
+print(scaling.prove())
+print(scaling.check(rng=0))

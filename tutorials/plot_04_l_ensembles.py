@@ -1,0 +1,136 @@
+"""
+L-ensembles, k-DPPs and size priors
+===================================
+
+How do you draw a random subset that tends to be diverse? Give each subset a probability in
+proportion to the squared volume that its items span. The result is a *determinantal point
+process*. It has dependence between every pair of items, and yet its normalizing constant, its
+marginals and its draws are all exact and cheap.
+"""
+
+# %%
+# A tiny case, exactly
+# --------------------
+# The kernel :math:`L` holds the items' inner products. Here the first two items are alike and the
+# third is unrelated. The *L-ensemble* is :math:`P(S) = \det L_S / \det(I + L)`.
+#
+# .. literalinclude:: /../refimpl/reference/ensembles.py
+#    :pyobject: probability
+from fractions import Fraction
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import refimpl as ri
+from refimpl.reference.ensembles import marginal_kernel, probability
+from refimpl.reference.linalg import exact, minor, subsets
+
+r = Fraction(4, 5)
+L = exact([[1, r, 0], [r, 1, 0], [0, 0, 1]])
+for S in subsets(3):
+    print(f"{S!s:10} {probability(L, S)}")
+
+# %%
+# Items repel
+# -----------
+# The probability that a draw *contains* a set is a minor too, of another matrix.
+#
+# .. literalinclude:: /../refimpl/reference/ensembles.py
+#    :pyobject: marginal_kernel
+#
+# The similar pair is drawn together less often than if its items were independent.
+M = marginal_kernel(L)
+print("both:", minor(M, [0, 1]), "  if independent:", M[0, 0] * M[1, 1])
+print(ri.theorems.repulsion.prove())
+
+# %%
+# Let the items be the points of a grid, alike when they are close. Beside a draw from the process
+# is a uniform draw of as many points, with the clumps and gaps that independence makes. The third
+# panel gives the items *qualities*: :math:`L_{ij} = q_i q_j K_{ij}` multiplies the probability of a
+# set by :math:`q_j^2` for each member, and leaves the repulsion as it was.
+grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 25)] * 2), axis=-1).reshape(-1, 2)
+K = np.exp(-((grid[:, None] - grid) ** 2).sum(axis=2) / 0.03)
+quality = np.exp(5 * grid[:, 0])
+draws = {
+    "uniform": np.random.default_rng(0).choice(len(grid), 40, replace=False),
+    "determinantal": ri.dpp.LEnsemble(K).given_size(40).sample(rng=0)[0],
+    "quality rising to the right": (
+        ri.dpp.LEnsemble(np.outer(quality, quality) * K).given_size(40).sample(rng=0)[0]
+    ),
+}
+fig, axes = plt.subplots(1, 3, figsize=(8, 3), layout="constrained")
+for ax, (title, S) in zip(axes, draws.items(), strict=True):
+    ax.plot(*grid[S].T, "o", ms=5)
+    ax.set(title=title, xticks=[], yticks=[], xlim=(-0.05, 1.05), ylim=(-0.05, 1.05), aspect=1)
+
+# %%
+# Who sets the size?
+# ------------------
+# We asked for a size with ``given_size``. Left alone, the size is the number of heads among
+# independent coins, one for each eigenvalue :math:`\lambda` of :math:`L`, with odds
+# :math:`\lambda`.
+#
+# .. literalinclude:: /../refimpl/reference/ensembles.py
+#    :pyobject: size_distribution
+#
+# The minors of size :math:`k` sum to :math:`e_k(\lambda)`, the elementary symmetric polynomial.
+# Dividing by it gives the *k-DPP*, and any prior :math:`\pi` on the size can go on top:
+#
+# .. literalinclude:: /../refimpl/reference/ensembles.py
+#    :pyobject: sized_probability
+print(ri.theorems.minors_by_size.prove())
+print(ri.theorems.size_prior.prove())
+
+# %%
+# Real data
+# ---------
+# Take the correlations of the crime predictors as the kernel. Its spectrum has a firm opinion about
+# model size, which nobody chose. Scaling the kernel moves that opinion, and a size prior replaces
+# it. The dots are the shares among exact draws.
+crime = ri.datasets.load("uscrime")
+K = crime.drop(columns="y").corr()
+laws = {
+    "L = K": ri.dpp.LEnsemble(K),
+    "L = 10 K": ri.dpp.LEnsemble(10 * K),
+    "flat size prior": ri.dpp.LEnsemble(K).with_size_prior(np.ones(len(K) + 1)),
+}
+fig, ax = plt.subplots(figsize=(6.5, 3.6), layout="constrained")
+for label, law in laws.items():
+    (line,) = ax.plot(law.size_distribution, label=label)
+    sizes = [len(S) for S in law.sample(20_000, rng=0)]
+    ax.plot(np.bincount(sizes, minlength=len(K) + 1) / len(sizes), "o", color=line.get_color())
+ax.set(xlabel="number of predictors", ylabel="probability")
+ax.legend()
+
+# %%
+# Any of these laws is a prior on models. Police spending in two successive years, ``Po1`` and
+# ``Po2``, is nearly one variable. The data want one of them, and repulsion keeps out the other.
+for model_prior in ri.model_priors.Uniform(), ri.model_priors.DPP(laws["L = K"]):
+    fit = ri.bma("y ~ .", crime, model_prior=model_prior)
+    either = fit.any_of(["Po1", "Po2"])
+    both = fit.inclusion[["Po1", "Po2"]].sum() - either
+    print(f"{type(model_prior).__name__:8} either {either:.3f}   both {both:.3f}")
+
+# %%
+# Exercises
+# ---------
+# 1. Which L-ensemble puts each item in independently with probability :math:`\theta`?
+# 2. Show that a k-DPP does not change when :math:`L` is scaled.
+# 3. Given that ``Po1`` is drawn, which predictors lose most of their probability? Does any gain?
+#
+# Solutions
+# ---------
+# **1.** A diagonal one, with the odds :math:`\theta / (1 - \theta)` on the diagonal.
+theta = 0.2
+print(ri.dpp.LEnsemble(theta / (1 - theta) * np.eye(4)).marginal_kernel.round(9))
+
+# %%
+# **2.** Every minor of size :math:`k` gains the same factor, and so does their sum.
+print([ri.dpp.LEnsemble(t * K).given_size(3).prob([0, 2, 3]) for t in (1e-100, 1, 1e100)])
+
+# %%
+# **3.** Those most like it. None gains, because every pair repels.
+law = laws["L = K"]
+ratio = law.given(include=[K.columns.get_loc("Po1")]).inclusion / law.inclusion
+print({K.columns[j]: round(float(ratio[j]), 2) for j in np.argsort(ratio)[:3]})
+print("any other gains:", bool(np.any(ratio[K.columns != "Po1"] > 1)))
