@@ -1,8 +1,19 @@
-"""A birth-and-death process on models whose stationary law is the posterior."""
+"""A birth-and-death process on models whose stationary law is the posterior.
 
-from typing import NamedTuple
+Each term that is in dies at rate 1. Each that is out is born at a rate equal to its posterior odds
+given the others, which balances the two flows. So even a term with overwhelming evidence dies
+regularly. The chain then spends next to no time without it, and the birth that follows picks among
+the term and its rivals by their odds: an informed swap.
+"""
 
-from refimpl._types import Array, Floats
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from refimpl._types import Array, Bools, Floats, Ints
+from refimpl.reference.least_squares import fit_subsets
+from refimpl.reference.table import Table, look_up
 
 
 class Batch(NamedTuple):
@@ -20,3 +31,92 @@ class Batch(NamedTuple):
     response: Floats | None = None
     """For the followed terms: of the outer product of [is in, 1] with [probability, 1, 0], but
     with the death rates in the last column."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A Gaussian posterior over models."""
+
+    columns: Floats
+    """A row for each column: every term's first, in order, and then the rest of each in turn."""
+    owners: Ints
+    response: Floats
+    table: Table
+    log_size: Floats
+    supported: Bools
+    """By size. The chain may cross other sizes, on the weights in `log_size`, but they do not count."""
+    log_in: Floats
+    required: Bools
+    volume: bool
+    features: Floats | None
+    edges: Ints
+    """Rows of (child, parent)."""
+
+
+@dataclass
+class Chain:
+    """Where a chain is, and the extremes that it has asked of the table."""
+
+    model: Bools
+    highest_rank: int = 0
+    least_residual: float = 1.0
+    cache: dict[str, Any] = field(default_factory=dict)
+    """The kernel's, to keep work from one call to the next. It never changes a result."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
+
+def log_weight(target: Target, chain: Chain, model: Bools) -> float:
+    """A model's unnormalized log posterior."""
+    children, parents = target.edges.T
+    if (target.required & ~model).any() or (model[children] & ~model[parents]).any():
+        return -np.inf
+    if (total := target.log_size[model.sum()] + target.log_in[model].sum()) == -np.inf:
+        return -np.inf
+    fit = fit_subsets(target.columns, target.response, np.flatnonzero(model[target.owners])[None])
+    chain.highest_rank = max(chain.highest_rank, int(fit.rank[0]))
+    chain.least_residual = min(chain.least_residual, fit.residual[0])
+    if fit.rank[0] >= len(target.table.coefficients):
+        return -np.inf
+    if target.features is not None:
+        chosen, nothing = np.flatnonzero(model)[None], np.zeros(target.features.shape[1])
+        total += fit_subsets(target.features, nothing, chosen).log_volume[0]
+    total += fit.log_volume[0] if target.volume else 0
+    return float(total + look_up(target.table, fit.rank, fit.residual)[0, 0])
+
+
+def run_batch(target: Target, chain: Chain, uniforms: Floats, followed: Ints, stride: int) -> Batch:
+    """Take a step for each uniform, and keep every `stride`-th state."""
+    p, model = len(chain.model), chain.model.copy()
+    time, inclusion, drift = 0.0, np.zeros(p), np.zeros(p)
+    response, models, weights = np.zeros((len(followed) + 1, len(followed) + 2)), [], []
+    for step, uniform in enumerate(uniforms):
+        flips = [log_weight(target, chain, model ^ (np.arange(p) == j)) for j in range(p)]
+        gains = np.array(flips) - log_weight(target, chain, model)
+        log_rates = np.where(model & (gains > -np.inf), 0, gains)
+        log_total = np.logaddexp.reduce(log_rates)
+        stuck = log_total == -np.inf
+        chances = np.zeros(p) if stuck else np.exp(log_rates - log_total)
+        stay = 1.0 if stuck else np.exp(min(-log_total, 50)) * target.supported[model.sum()]
+
+        counts = np.r_[target.supported, False][model.sum() + np.where(model, -1, 1)]
+        flipped = np.exp(-np.logaddexp(0, -gains)) * counts
+        probability = np.where(model, 1 - flipped, flipped)
+        time, inclusion = time + stay, inclusion + stay * probability
+        drift += np.where(model, -chances, chances)
+        response += stay * np.outer(np.r_[model[followed], 1], np.r_[probability[followed], 1, 0])
+        response[:-1, -1] += (chances * model)[followed]
+        if step % stride == stride // 2:
+            models.append(np.packbits(model, bitorder="little"))
+            weights.append(stay * stride)
+
+        if not stuck:
+            moves = np.argsort(~model, kind="stable")  # deaths, then births
+            model[moves[np.searchsorted(np.cumsum(chances[moves]), uniform * chances.sum())]] ^= (
+                True
+            )
+    chain.model = model
+    return Batch(
+        len(uniforms), time, inclusion, np.array(models), np.array(weights), drift, response
+    )

@@ -1,0 +1,260 @@
+# One least-squares fit, kept up to date as terms come and go, and the fits one term away from it.
+#
+# It holds the coordinates of every column in an orthonormal basis of the model, so a step costs the
+# model's size times the number of columns. Where a difference of squares would lose digits, it goes
+# back to the columns themselves.
+
+from libc.math cimport sqrt
+from libc.string cimport memcpy, memmove
+
+from refimpl._kernels.dense cimport add_multiple, cholesky, dot, solve_lower
+from refimpl._kernels.simd cimport LANES, any_lane, less, load, splat, store, vec
+from refimpl._kernels.span cimport Span, invert, push, remove_span
+
+cdef double DELICATE = 1e-6  # a difference of squares below this share of its terms is recomputed
+cdef double TOLERANCE = RANK_TOLERANCE**2
+
+
+cdef inline void rotate(double* a, double* b, double c, double s, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        a[i], b[i] = c * a[i] + s * b[i], c * b[i] - s * a[i]
+
+
+@cython.final
+cdef class Gram:
+    """Rows of the columns' Gram matrix, computed when first needed and kept in 64 MB."""
+
+    cdef const double[:, ::1] columns
+    cdef double[:, ::1] rows
+    cdef Py_ssize_t[::1] held
+    cdef const double[::1] squares, products
+
+    def __init__(self, columns, response):
+        slots = min(len(columns), max(64, 2**23 // len(columns)))
+        self.columns, self.rows = columns, np.empty((slots, len(columns)))
+        self.held = np.full(slots, -1, dtype=np.intp)
+        self.squares = np.einsum("ij,ij->i", columns, columns)
+        self.products = np.einsum("ij,j->i", columns, response)
+
+    cdef void times(self, const double* x, double* out) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.columns.shape[0]):
+            out[i] = dot(&self.columns[i, 0], x, self.columns.shape[1])
+
+    cdef const double* row(self, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t slot = column % self.held.shape[0]
+        if self.held[slot] != column:
+            self.held[slot] = column
+            self.times(&self.columns[column, 0], &self.rows[slot, 0])
+        return &self.rows[slot, 0]
+
+
+@cython.final
+cdef class Neighbours:
+    cdef Gram gram
+    cdef Span span
+    cdef Py_ssize_t terms, count, dormant_count, inverted
+    cdef const Py_ssize_t[::1] owners, extra, wide
+    cdef double[:, ::1] W, Q, R, inverse, small
+    cdef double[::1] left, products, z, residual, scratch, squares, slopes
+    cdef Py_ssize_t[::1] place, basis, dormant  # dormant columns are in the model but redundant
+    cdef double u
+    # By term, for the model with that term flipped; `volume` is with the term over without it.
+    cdef double[::1] rank, share, volume
+
+    def __init__(self, Gram gram, response, owners, Py_ssize_t terms, Py_ssize_t max_rank):
+        cdef Py_ssize_t count = len(owners), n = len(response)
+        widths = np.bincount(owners[terms:], minlength=terms)
+        widest = widths.max() + 1
+        room = max_rank + widest + 1
+        self.gram, self.terms, self.count, self.owners = gram, terms, count, owners
+        self.extra, self.wide = terms + np.r_[0, np.cumsum(widths)], np.flatnonzero(widths)
+        self.W, self.Q = np.empty((room, count)), np.empty((room, n))
+        self.R, self.inverse = np.empty((2, room, room))
+        self.small = np.empty((5, (widest + 1) * (room + 1)))
+        self.span = Span(n, room, 0, TOLERANCE, &self.Q[0, 0], &self.R[0, 0])
+        self.left = np.r_[gram.squares, np.ones(LANES)]
+        self.products = np.r_[gram.products, np.zeros(LANES)]
+        self.residual, self.scratch, self.u = response.copy(), np.empty(n), response @ response
+        self.z, self.squares, self.slopes = np.empty((3, room))
+        self.place, self.dormant = np.full((2, count), -1, dtype=np.intp)
+        self.basis = np.empty(room, dtype=np.intp)
+        self.rank, self.share, self.volume = np.ones((3, terms + LANES))
+
+    cdef inline Py_ssize_t width(self, Py_ssize_t term) noexcept nogil:
+        return 1 + self.extra[term + 1] - self.extra[term]
+
+    cdef inline Py_ssize_t column(self, Py_ssize_t term, Py_ssize_t k) noexcept nogil:
+        return self.extra[term] + k - 1 if k else term
+
+    cdef void add(self, Py_ssize_t term) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(self.width(term)):
+            self.add_column(self.column(term, k))
+
+    cdef void add_column(self, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t i, k = self.span.rank
+        cdef double pivot = push(&self.span, &self.gram.columns[column, 0]), scale
+        cdef double* w = &self.W[k, 0]
+        if pivot == 0:
+            self.dormant[self.dormant_count] = column
+            self.dormant_count += 1
+            return
+        if pivot < 1e-4:
+            self.gram.times(&self.Q[k, 0], w)
+        else:
+            memcpy(w, self.gram.row(column), self.count * sizeof(double))
+            for i in range(k):
+                add_multiple(w, -self.R[k, i], &self.W[i, 0], self.count)
+            scale = 1 / self.R[k, k]
+            for i in range(self.count):
+                w[i] *= scale
+        self.place[column], self.basis[k] = k, column
+        self.z[k] = dot(&self.Q[k, 0], &self.residual[0], self.span.length)
+        self.account(k, -1)
+
+    cdef void account(self, Py_ssize_t k, double sign) noexcept nogil:
+        """Take basis vector k out of every residual, or put it back."""
+        cdef Py_ssize_t i
+        cdef const double* w = &self.W[k, 0]
+        cdef double* left = &self.left[0]
+        for i in range(self.count):
+            left[i] += sign * w[i] * w[i]
+        add_multiple(&self.products[0], sign * self.z[k], w, self.count)
+        add_multiple(&self.residual[0], sign * self.z[k], &self.Q[k, 0], self.span.length)
+        self.u = dot(&self.residual[0], &self.residual[0], self.span.length)
+
+    cdef void remove(self, Py_ssize_t term) noexcept nogil:
+        cdef Py_ssize_t k, waiting = self.dormant_count
+        for k in range(self.width(term)):
+            if self.place[self.column(term, k)] >= 0:
+                self.remove_column(self.column(term, k))
+        self.dormant_count = 0
+        for k in range(waiting):
+            if self.owners[self.dormant[k]] != term:
+                self.add_column(self.dormant[k])
+
+    cdef void remove_column(self, Py_ssize_t column) noexcept nogil:
+        """Rotate what only this column adds into the last basis vector, and drop that."""
+        cdef Py_ssize_t i, j, first = self.place[column], last = self.span.rank - 1
+        cdef double c, s, length
+        self.place[column], self.inverted = -1, min(self.inverted, first)
+        for i in range(first, last):
+            memmove(&self.R[i, 0], &self.R[i + 1, 0], (i + 2) * sizeof(double))
+            self.basis[i] = self.basis[i + 1]
+            self.place[self.basis[i]] = i
+        for i in range(first, last):
+            length = sqrt(self.R[i, i] * self.R[i, i] + self.R[i, i + 1] * self.R[i, i + 1])
+            c, s = self.R[i, i] / length, self.R[i, i + 1] / length
+            for j in range(i, last):
+                rotate(&self.R[j, i], &self.R[j, i + 1], c, s, 1)
+            rotate(&self.z[i], &self.z[i + 1], c, s, 1)
+            rotate(&self.Q[i, 0], &self.Q[i + 1, 0], c, s, self.span.length)
+            rotate(&self.W[i, 0], &self.W[i + 1, 0], c, s, self.count)
+        self.span.rank = last
+        self.account(last, 1)
+
+    cdef void try_births(self, const double* free) noexcept nogil:
+        """Fill in the neighbour with each term for which `free` is 1."""
+        cdef Py_ssize_t i, t
+        cdef vec pivot, product, share, u = splat(self.u), rank = splat(self.span.rank + 1)
+        for t in range(0, self.terms, 4):
+            pivot, product = load(&self.left[t]), load(&self.products[t])
+            share = u - product * product / pivot
+            store(&self.share[t], share)
+            store(&self.volume[t], pivot)
+            store(&self.rank[t], rank)
+            if any_lane(
+                less(splat(0.0), load(free + t))
+                & (less(pivot, splat(DELICATE)) | less(share, splat(DELICATE) * u))
+            ):
+                for i in range(t, min(t + LANES, self.terms)):
+                    if free[i] and self.is_delicate(i):
+                        self.try_carefully(i)
+        for i in range(self.wide.shape[0]):
+            t = self.wide[i]
+            if free[t] and (not self.try_wide(t) or self.is_delicate(t)):
+                self.try_carefully(t)
+
+    cdef inline bint is_delicate(self, Py_ssize_t term) noexcept nogil:
+        return self.volume[term] < DELICATE or self.share[term] < DELICATE * self.u
+
+    cdef bint try_wide(self, Py_ssize_t term) noexcept nogil:
+        cdef Py_ssize_t i, j, k, rank = self.span.rank, width = self.width(term)
+        cdef double* A = &self.small[0, 0]
+        cdef double* coordinates = &self.small[1, 0]
+        cdef double* b = &self.small[2, 0]
+        for i in range(width):
+            b[i] = self.products[self.column(term, i)]
+            for k in range(rank):
+                coordinates[i * rank + k] = self.W[k, self.column(term, i)]
+            for j in range(i + 1):
+                A[i * width + j] = (i == j) - dot(coordinates + i * rank, coordinates + j * rank, rank)
+        if not cholesky(A, width, DELICATE):
+            return False
+        solve_lower(A, b, width)
+        self.rank[term], self.share[term], self.volume[term] = rank + width, self.u, 1
+        for i in range(width):
+            self.share[term] -= b[i] * b[i]
+            self.volume[term] *= A[i * width + i] * A[i * width + i]
+        return True
+
+    cdef void try_carefully(self, Py_ssize_t term) noexcept nogil:
+        cdef Py_ssize_t k, n = self.span.length
+        cdef Span larger = self.span
+        cdef double* left = &self.scratch[0]
+        self.volume[term] = 1
+        for k in range(self.width(term)):
+            self.volume[term] *= push(&larger, &self.gram.columns[self.column(term, k), 0])
+        memcpy(left, &self.residual[0], n * sizeof(double))
+        for k in range(self.span.rank, larger.rank):
+            add_multiple(left, -dot(&self.Q[k, 0], left, n), &self.Q[k, 0], n)
+        self.rank[term], self.share[term] = larger.rank, dot(left, left, n)
+
+    cdef void try_deaths(self, const Py_ssize_t* members, Py_ssize_t size) noexcept nogil:
+        """Fill in the neighbour without each member. Row k of inv(R) is what column k alone adds."""
+        cdef Py_ssize_t i, j, k, t, rank = self.span.rank
+        cdef const double* column
+        cdef double* squares = &self.squares[0]
+        invert(&self.span, &self.inverse[0, 0], self.inverted)
+        self.inverted = rank
+        for j in range(rank):
+            column, squares[j], self.slopes[j] = &self.inverse[j, 0], 0, 0
+            add_multiple(&self.slopes[0], self.z[j], column, j + 1)
+            for k in range(j + 1):
+                squares[k] += column[k] * column[k]
+        for i in range(size):
+            t = members[i]
+            if self.dormant_count or self.width(t) > 1:
+                self.try_general_death(t)
+            else:
+                k = self.place[t]
+                self.rank[t], self.volume[t] = rank - 1, 1 / squares[k]
+                self.share[t] = self.u + self.slopes[k] * self.slopes[k] * self.volume[t]
+
+    cdef void try_general_death(self, Py_ssize_t term) noexcept nogil:
+        """The directions that only this term adds, less those that dormant columns take over."""
+        cdef Py_ssize_t i, j, k, rank = self.span.rank, room = self.width(term) + 1
+        cdef Span lost = Span(rank, room, 0, 0, &self.small[0, 0], &self.small[1, 0])
+        cdef double* x = &self.small[2, 0]
+        cdef double* y = &self.small[3, 0]
+        self.volume[term] = 1
+        for i in range(room - 1):
+            k = self.place[self.column(term, i)]
+            if k >= 0:
+                for j in range(rank):
+                    x[j] = self.inverse[j, k] / sqrt(self.squares[k]) if j >= k else 0
+                self.volume[term] /= push(&lost, x) * self.squares[k]
+        cdef Span regained = Span(lost.rank, room, 0, TOLERANCE, &self.small[4, 0], lost.R)
+        for i in range(self.dormant_count):
+            if self.owners[self.dormant[i]] != term:
+                for j in range(rank):
+                    x[j] = self.W[j, self.dormant[i]]
+                for j in range(lost.rank):
+                    y[j] = dot(lost.Q + j * rank, x, rank)
+                push(&regained, y)
+        for j in range(lost.rank):
+            y[j] = dot(lost.Q + j * rank, &self.z[0], rank)
+        self.rank[term] = rank - lost.rank + regained.rank
+        self.share[term] = self.u + remove_span(&regained, y, x)

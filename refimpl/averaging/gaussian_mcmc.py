@@ -1,0 +1,136 @@
+"""Sample Gaussian models with the birth-and-death kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from refimpl._backend import twin
+from refimpl._types import Backend, Bools, Ints
+from refimpl.averaging.chains import CHAINS, Sampled, average_chains
+from refimpl.averaging.gaussian import GaussianScorer
+from refimpl.averaging.posterior import Run
+from refimpl.averaging.space import Space, no_models
+from refimpl.averaging.tabulate import tabulate
+from refimpl.reference.birth_death import Batch, Chain, Target
+from refimpl.reference.table import Table
+
+_TASK_SECONDS = 0.03
+_ROUNDS = 1500  # the default budget, which is about three minutes of processor time
+
+
+@dataclass(frozen=True)
+class _State:
+    chain: Chain
+    max_rank: int
+    least: float
+    """With `max_rank`, the extent of this chain's table."""
+
+
+@dataclass(frozen=True)
+class _Advance:
+    """Wide data could need a vast table, so each chain's grows only when the chain asks past it."""
+
+    target: Target
+    scorer: GaussianScorer
+    most_steps: int
+    backend: Backend
+    tables: dict[tuple[int, float], Table] = field(default_factory=dict)
+
+    def __call__(
+        self, state: _State, rng: np.random.Generator, followed: Ints
+    ) -> tuple[_State, list[Batch]]:
+        run_batch, batches = twin("birth_death", self.backend).run_batch, []
+        while len(batches) < 8:
+            target = replace(self.target, table=self.table(state.max_rank, state.least))
+            steps, chain = self.steps(state.chain.model), replace(state.chain)
+            # An odd stride keeps models of both odd and even size.
+            batch = run_batch(target, chain, rng.random(steps), followed, steps // 48 | 1)
+            rank, least = state.max_rank, state.least
+            if rank < min(chain.highest_rank, self.scorer.max_rank):
+                rank = min(self.scorer.max_rank, 2 ** (2 * chain.highest_rank - 1).bit_length())
+            if chain.least_residual < least > max(self.scorer.setting.full_residual, 1e-20):
+                least = least * 1e-4
+            if (rank, least) == (state.max_rank, state.least):
+                batches.append(batch)
+            state = _State(chain, rank, least)
+        return state, batches
+
+    def table(self, max_rank: int, least: float) -> Table:
+        if (max_rank, least) not in self.tables:
+            prior, setting = self.scorer.prior, self.scorer.setting
+            self.tables[max_rank, least] = tabulate(prior, setting, max_rank, least)
+        return self.tables[max_rank, least]
+
+    def steps(self, model: Bools) -> int:
+        """For one batch, from a model of the cost and never from a clock."""
+        (columns, rows), size = self.target.columns.shape, model[self.target.owners].sum() + 2.0
+        seconds = 1e-9 * (300 + columns * (5 + 0.3 * size) + rows * size + size**3 / 30)
+        return int(min(max(_TASK_SECONDS / 8 / seconds, min(4 * size, 64)), self.most_steps))
+
+
+def sample_gaussian(
+    space: Space,
+    scorer: GaussianScorer,
+    rng: np.random.Generator,
+    run: Run,
+    max_steps: int | None,
+    tolerance: float,
+) -> Sampled:
+    reduced, firsts = scorer.reduced, space.geometry.starts[:-1]
+    order = np.r_[firsts, np.setdiff1d(np.arange(len(space.owners)), firsts)]
+    supported = space.log_size > -np.inf
+    sizes, known = np.arange(len(supported)), np.flatnonzero(supported)
+    # Sizes that the prior rules out are stepping stones: gaps are bridged, and the chain leaves
+    # those below the smallest at once.
+    log_size = np.interp(sizes, known, space.log_size[known], right=-np.inf)
+    log_size -= 500 * np.maximum(known[0] - sizes, 0)
+    edges = [(child, parent) for child, above in enumerate(space.parents) for parent in above]
+
+    starts = _starting_models(space, scorer, rng)
+    rank = min(scorer.max_rank, max(32, 2 * int(scorer.fit(starts, solve=False)[1].rank.max())))
+    table = tabulate(scorer.prior, scorer.setting, rank, 1e-3)
+    target = Target(
+        columns=reduced.columns if len(order) == space.terms else reduced.columns[order],
+        owners=space.owners[order],
+        response=reduced.response,
+        table=table,
+        log_size=log_size,
+        supported=supported,
+        log_in=space.log_in,
+        required=space.required,
+        volume=space.volume,
+        features=space.features,
+        edges=np.array(edges, dtype=np.intp).reshape(-1, 2),
+    )
+    most_steps = max(1, (max_steps or 2**62) // (4 * 8 * CHAINS))
+    if space.backend == "reference":
+        most_steps = min(most_steps, 50)
+    advance = _Advance(target, scorer, most_steps, space.backend, {(rank, 1e-3): table})
+    states = [_State(Chain(model), rank, 1e-3) for model in starts]
+    scorer = replace(scorer, size=min(scorer.size, 16))
+    rounds = None if max_steps else _ROUNDS
+    return average_chains(
+        space, scorer, advance, states, rng, max_steps or 2**62, run, tolerance, rounds
+    )
+
+
+def _starting_models(space: Space, scorer: GaussianScorer, rng: np.random.Generator) -> Bools:
+    """From the smallest model to a large random one, so that chains which are stuck disagree."""
+    largest = min(space.max_size, scorer.max_rank * 3 // 4, 64 if space.terms <= 200 else 8)
+    too_large = np.arange(space.terms + 1) > space.max_size
+    flat, models = replace(space, log_size=np.where(too_large, -np.inf, 0)), []
+    for size in np.linspace(0, largest, CHAINS).astype(int).tolist():
+        while True:
+            model = space.required.copy()
+            model[rng.choice(space.terms, size, replace=False)] = True
+            for child in np.flatnonzero(model):
+                model[list(space.parents[child])] = True
+            if flat.log_prior(model[None])[0] + scorer.log_marginal(model[None])[0] > -np.inf:
+                break
+            if size == 0:
+                raise no_models()
+            size = size * 2 // 3
+        models.append(model)
+    return np.array(models)
