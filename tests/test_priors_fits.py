@@ -340,3 +340,29 @@ def test_a_rank_deficient_full_model_is_refused(prior):
 def test_bad_input(make, message):
     with pytest.raises(ri.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize("strategy", ["marginal", "jeffreys"])
+def test_near_copies_a_near_perfect_fit_and_wild_weights(strategy):
+    rng = np.random.default_rng(1)
+    X, w = rng.normal(size=(12, 3)), np.geomspace(1e-5, 1e5, 12)
+    X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]
+    y, b = X[:, 0] + X[:, 2] + 1e-6 * rng.normal(size=12), [0, 1, 0, 1]
+    prior = priors.Compatible(strategy, g=50, d=2, a=1e-10, mean=b)
+    fit = ri.bma(X, y, prior=prior, weights=w)
+    with mp.workdps(60):
+        full, W = np.column_stack([np.ones(12), X]), mp.diag(w)
+        A, m = mp.matrix(full), mp.matrix(full) * mp.matrix(b)
+        for S in [0, 1, 3], [0, 2, 3], [0, 1, 2], [0, 1, 2, 3]:
+            Z = mp.matrix(full[:, S])
+            V = (Z.T * W * Z) ** -1
+            centre = Z * V * Z.T * W * m
+            a = 1e-10 + ((m - centre).T * W * (m - centre))[0] / 50
+            if strategy == "marginal":
+                V = mp.matrix(np.array(((A.T * W * A) ** -1).tolist())[np.ix_(S, S)].tolist())
+                centre, a = Z * mp.matrix([b[j] for j in S]), 1e-10
+            scale, gap = W**-1 + 50 * Z * V * Z.T, mp.matrix(y) - centre
+            form = a + (gap.T * scale**-1 * gap)[0]
+            known = mp.log(720 * a / (mp.pi**6 * mp.sqrt(mp.det(scale)) * form**7))
+            got = fit.log_marginal([f"x{j - 1}" for j in S[1:]])
+            assert got == pytest.approx(float(known), abs=1e-6)

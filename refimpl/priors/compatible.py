@@ -13,16 +13,8 @@ from refimpl.errors import InputError
 from refimpl.priors._checks import require_one_of
 from refimpl.priors.base import Conditional, ResidualPrior, Scorer, Setting
 from refimpl.priors.conjugate import NormalInverseGamma, Projected, Stated
-from refimpl.priors.scoring import (
-    Factor,
-    MixtureScorer,
-    Posterior,
-    log_det,
-    require_rows,
-    ridge,
-    stacked,
-    triangular,
-)
+from refimpl.priors.factor import Factor, require_rows, triangular
+from refimpl.priors.scoring import MixtureScorer, Posterior, log_det
 from refimpl.priors.strategies import CONJUGATE, Hyperparameters, posterior
 from refimpl.problem import Problem, Term
 from refimpl.reference.compatible import log_student
@@ -80,8 +72,8 @@ class Compatible(Stated, ResidualPrior):
     def scorer(self, problem: Problem, backend: Backend) -> Scorer | None:
         factor = _full_rank(problem)
         if self.strategy == "marginal":
-            return _Marginal(problem, factor, self)
-        return None if isinstance(self.mean, str) else _OwnMean(problem, factor, self)
+            return _Marginal(problem, factor, self, backend)
+        return None if isinstance(self.mean, str) else _OwnMean(problem, factor, self, backend)
 
     def resolved(self, problem: Problem) -> Compatible:
         """The same prior, with the numbers that these data give to its default g and a."""
@@ -149,10 +141,10 @@ class Compatible(Stated, ResidualPrior):
         (g, d, a), k, r = stated, len(columns), factor.width - len(columns)
         if self.strategy == "marginal":
             means, roots = _marginal_priors(factor, b, columns[None])
-            mean, root = means[0], roots[0]
+            mean, root = means[0], triangular(roots[0].T).T
         else:
             R = triangular(np.column_stack([factor.T[:, columns], factor.T[:, :-1] @ b]))
-            root, D = np.linalg.inv(R[:k, :k]), float(R[k, k] ** 2)
+            root, D = np.asarray(np.linalg.inv(R[:k, :k])), float(R[k, k] ** 2)
             mean = root @ R[:k, k]
             if r and self.strategy != "kl":
                 g, d, a = map(float, CONJUGATE[self.strategy](*stated, factor.n, r, D))
@@ -187,19 +179,21 @@ def _as_problem(X: Any, y: Any) -> Problem:
 
 
 def _marginal_priors(factor: Factor, b: Floats, columns: Ints) -> tuple[Floats, Floats]:
-    """Each submodel's centred prior mean, and a square root of its covariance over g σ²."""
+    """Each submodel's centred prior mean, and a wide square root of its covariance over g σ²."""
     width = factor.width
     full = np.column_stack([np.linalg.inv(factor.T[:width, :width]), b])
     dropped = np.tile(factor.x_mean, (len(columns), 1))
     np.put_along_axis(dropped, columns, 0, axis=1)
     kept = full[columns]
     kept[:, 0] -= dropped @ full  # it is the raw intercept that keeps its law
-    return kept[..., -1], triangular(kept[..., :-1].swapaxes(1, 2)).swapaxes(1, 2)
+    return kept[..., -1], kept[..., :-1]
 
 
 class _CompatibleScorer(MixtureScorer):
-    def __init__(self, problem: Problem, factor: Factor, prior: Compatible) -> None:
-        super().__init__(problem, factor)
+    def __init__(
+        self, problem: Problem, factor: Factor, prior: Compatible, backend: Backend
+    ) -> None:
+        super().__init__(problem, factor, backend)
         self.strategy = prior.strategy
         self.stated, self.b = prior.on(factor, factor.width)
         self.effort = {"marginal": 2, "kl": 10, "kl-conjugate": 2}.get(prior.strategy, 1)
@@ -211,9 +205,10 @@ class _Marginal(_CompatibleScorer):
     def fit(self, columns: Ints) -> Posterior:
         factor, (g, d, a) = self.factor, self.stated
         mean, root = _marginal_priors(factor, self.b, columns)
-        basis, design = np.sqrt(g) * root, factor.T.T[columns].swapaxes(1, 2)
+        square = self.triangles(root.swapaxes(1, 2), np.arange(columns.shape[1])[None], [])[0]
+        basis, design = np.sqrt(g) * square.swapaxes(1, 2), factor.T.T[columns].swapaxes(1, 2)
         response = factor.T[:, -1] - (design @ mean[..., None])[..., 0]
-        triangle, centre, form = ridge(design @ basis, response)
+        triangle, centre, form = self.ridge(design @ basis, response)
         log_weight = log_student(log_det(triangle) - factor.log_weights, form, d, a, factor.n)
         shape, scale = (d + factor.n) / 2, (a + form) / 2
         return Posterior(
@@ -227,7 +222,7 @@ class _OwnMean(_CompatibleScorer):
     def fit(self, columns: Ints) -> Posterior:
         factor, k = self.factor, columns.shape[1]
         T = np.column_stack([factor.T, factor.T[:, :-1] @ self.b])
-        R = triangular(stacked(T, columns, [-1, -2]))[:, None]
+        R = self.triangles(T, columns, [-1, -2])
         prior, data = R[..., :k, k], R[..., :k, k + 1]
         rss, lost = (R[..., k:, k + 1] ** 2).sum(axis=-1), R[..., k, k] ** 2
         conflict = ((data - prior) ** 2).sum(axis=-1)

@@ -11,8 +11,8 @@ import numpy as np
 from refimpl._types import Floats, Seed
 from refimpl.errors import InputError
 from refimpl.priors._checks import require_above, require_count, require_one_of
+from refimpl.priors.factor import Factor
 from refimpl.priors.g_prior import GChoice, check_g, value_of_g
-from refimpl.priors.scoring import Factor
 
 if TYPE_CHECKING:
     import pandas as pd

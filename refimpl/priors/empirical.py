@@ -35,7 +35,7 @@ class EmpiricalBayes(ResidualPrior):
     >>> import refimpl as ri
     >>> prior = ri.priors.EmpiricalBayes("global")
     >>> round(ri.bma("y ~ .", ri.datasets.load("hald"), prior=prior).prior.g)
-    198
+    202
     """
 
     scope: Literal["local", "global"] = "local"

@@ -13,21 +13,17 @@ from refimpl.errors import InputError
 from refimpl.priors._checks import require_count
 from refimpl.priors.base import Conditional, Prior, ResidualPrior, Scorer, Setting
 from refimpl.priors.conjugate import Stated
+from refimpl.priors.factor import Factor, require_rows, triangular
 from refimpl.priors.mixtures import Intrinsic
-from refimpl.priors.quadrature import fitted_rule
-from refimpl.priors.scoring import (
-    Factor,
-    MixtureScorer,
-    Posterior,
-    log_det,
-    normalized,
-    require_rows,
-    stacked,
-    triangular,
-)
+from refimpl.priors.quadrature import fitted_rule, normalized
+from refimpl.priors.scoring import MixtureScorer, Posterior, log_det
 from refimpl.problem import Problem
 from refimpl.reference.expected_posterior import log_flat_marginal, log_two_g_marginal, transferred
 from refimpl.reference.tolerance import RANK_TOLERANCE
+
+MAX_SAMPLES = 20_000
+_NEW_DIRECTION = 1e-7
+"""A unit row adds to others if its residual on them is longer than this."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ class TrainingSamples(Prior):
     Parameters
     ----------
     count : int
-        How many to draw. If the data have no more sets of that many rows, all are used.
+        How many to draw, at most 20,000. If the data have no more sets of that many rows, all are used.
     seed : int
         Picks the samples, and so is a part of the prior.
 
@@ -88,6 +84,8 @@ class TrainingSamples(Prior):
 
     def __post_init__(self) -> None:
         require_count("count", self.count)
+        if self.count > MAX_SAMPLES:
+            raise InputError(f"count={self.count} is too many. Use at most {MAX_SAMPLES:,}.")
         if self.seed != 0:
             require_count("seed", self.seed)
 
@@ -100,7 +98,7 @@ class TrainingSamples(Prior):
                 "The fit is perfect, so no training sample is proper. Use Intrinsic()."
             )
         rows = factor.rows(problem)[np.lexsort([*problem.X.T, problem.y])]  # whatever their order
-        return _Trained(problem, factor, rows[self._samples(rows)])
+        return _Trained(problem, factor, rows[self._samples(rows)], backend)
 
     def _samples(self, rows: Floats) -> Ints:
         n, size = rows.shape
@@ -112,10 +110,6 @@ class TrainingSamples(Prior):
             return every[np.abs(pivots).min(axis=1) > _NEW_DIRECTION]
         rng = np.random.default_rng(self.seed)
         return np.array([_independent_rows(units, rng) for _ in range(self.count)])
-
-
-_NEW_DIRECTION = 1e-7
-"""A unit row adds to others if its residual on them is longer than this."""
 
 
 def _independent_rows(units: Floats, rng: np.random.Generator) -> list[int]:
@@ -138,16 +132,16 @@ def _independent_rows(units: Floats, rng: np.random.Generator) -> list[int]:
 class _Trained(MixtureScorer):
     """A sample's posterior is conjugate, and updating it is a fit to the sample and the data."""
 
-    def __init__(self, problem: Problem, factor: Factor, samples: Floats) -> None:
-        super().__init__(problem, factor)
+    def __init__(self, problem: Problem, factor: Factor, samples: Floats, backend: Backend) -> None:
+        super().__init__(problem, factor, backend)
         data = np.broadcast_to(factor.T, (len(samples), *factor.T.shape))
-        self.samples, self.joined = samples, triangular(np.hstack([data, samples]))
+        self.samples, self.joined = triangular(samples), triangular(np.hstack([data, samples]))
         self.batch, self.effort = 1 + 2048 // len(samples), 1.5 * len(samples)
 
     def fit(self, columns: Ints) -> Posterior:
         n, k = self.factor.n, columns.shape[1]
         count, freedom = len(self.samples), self.samples.shape[1] - k
-        before, after = (triangular(stacked(T, columns, [-1])) for T in (self.samples, self.joined))
+        before, after = (self.triangles(T, columns, [-1]) for T in (self.samples, self.joined))
         triangle, rss = after[..., :k, :k], after[..., k, k] ** 2
         log_weight = (
             log_flat_marginal(log_det(triangle), rss, n + freedom)
@@ -184,14 +178,14 @@ class Donor(Stated, Prior):
         require_rows(problem, 0, "Donor")
         factor = Factor(problem)
         factor.require_independent(factor.width, "Donor")
-        return _Transferred(problem, factor, self)
+        return _Transferred(problem, factor, self, backend)
 
 
 class _Transferred(MixtureScorer):
     batch, effort = 256, 10
 
-    def __init__(self, problem: Problem, factor: Factor, prior: Donor) -> None:
-        super().__init__(problem, factor)
+    def __init__(self, problem: Problem, factor: Factor, prior: Donor, backend: Backend) -> None:
+        super().__init__(problem, factor, backend)
         self.stated, b = prior.on(factor, factor.forced)
         self.b = np.pad(b, (0, factor.width - factor.forced))
         self.T = factor.T.copy()
@@ -200,7 +194,7 @@ class _Transferred(MixtureScorer):
     def fit(self, columns: Ints) -> Posterior:
         (g, d, a), n, forced = self.stated, self.factor.n, self.factor.forced
         k = columns.shape[1]
-        R = triangular(stacked(self.T, columns, [-1]))[:, None]
+        R = self.triangles(self.T, columns, [-1])
         squares = [part.sum(axis=-1) for part in np.split(R[..., k] ** 2, [forced, k], axis=-1)]
 
         def given(x: Floats) -> tuple[Floats, ...]:

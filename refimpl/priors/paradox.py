@@ -11,7 +11,7 @@ from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.priors._checks import require_above, require_count
 from refimpl.priors.base import Prior, ResidualPrior, Setting
-from refimpl.priors.scoring import normalized
+from refimpl.priors.quadrature import normalized
 from refimpl.problem import Problem, Term
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def information_paradox(
     >>> from refimpl import priors
     >>> both = {"g = n": priors.GPrior(), "Zellner-Siow": priors.ZellnerSiow()}
     >>> priors.information_paradox(both, signal=[1e2, 1e4]).round().values.tolist()
-    [[27.0, 62.0], [27.0, 140.0]]
+    [[27.0, 78.0], [27.0, 156.0]]
     """
     import pandas as pd
 

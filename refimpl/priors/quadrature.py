@@ -64,3 +64,11 @@ def _resolved(log_weight: Floats) -> bool:
     waves = np.exp(1j * np.pi * np.outer(np.arange(weight.shape[1]), [1.0, 0.95]))
     noise = 1e-14 * np.abs(peak)
     return not np.any(np.abs(weight @ waves) > (3e-7 + noise) * weight.sum(axis=1, keepdims=True))
+
+
+def normalized(log_weight: Floats) -> tuple[Floats, Floats]:
+    """The log of each row's total weight, and the weights as shares of it."""
+    peak = log_weight.max(axis=1, keepdims=True)
+    weight = np.exp(log_weight - peak)
+    total = weight.sum(axis=1, keepdims=True)
+    return (peak + np.log(total))[:, 0], weight / total

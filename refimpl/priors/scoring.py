@@ -8,78 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refimpl._types import Bools, Floats, Ints
-from refimpl.errors import InputError
+from refimpl._backend import twin
+from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.priors.base import Scorer, Scores
+from refimpl.priors.factor import Factor
+from refimpl.priors.quadrature import normalized
 from refimpl.problem import Problem
-from refimpl.reference.tolerance import RANK_TOLERANCE
-
-
-class Factor:
-    """The data as the triangular factor T of the weighted, centred [1, X, y].
-
-    Columns are in the order intercept, forced, candidates, response. Coefficients on these columns
-    are called centred: their intercept is the fit at the mean of X, less the mean of y.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        forced = problem.columns_of(problem.forced)
-        self.order = np.concatenate([[0], forced + 1, problem.columns_of(problem.candidates) + 1])
-        self.names = [("Intercept", *problem.column_names)[j] for j in self.order]
-        self.n, self.forced, self.width = len(problem.y), len(forced) + 1, len(self.order)
-        self.log_weights = float(np.log(problem.weights).sum())
-
-        shares = problem.weights / problem.weights.sum()
-        self.x_mean = np.append(0, shares @ problem.X)[self.order]
-        self.y_mean = float(shares @ (problem.y - problem.offset))
-        self.T = np.zeros((self.width + 2, self.width + 1))  # spare rows keep every stack tall
-        self.T[: min(self.n, self.width + 1)] = triangular(self.rows(problem))
-
-    def rows(self, problem: Problem) -> Floats:
-        """The matrix that T is the factor of."""
-        raw = np.column_stack([np.ones(self.n), problem.X, problem.y - problem.offset])
-        centred = raw[:, [*self.order, -1]] - np.append(self.x_mean, self.y_mean)
-        return centred * np.sqrt(problem.weights)[:, None]
-
-    def require_independent(self, count: int, who: str) -> None:
-        """Refuse unless the first `count` columns are linearly independent."""
-        T = self.T[:, :count]
-        redundant = np.abs(T.diagonal()) <= RANK_TOLERANCE * np.linalg.norm(T, axis=0)
-        if redundant.any():
-            raise InputError(
-                f"{who} needs linearly independent columns, but the design is rank-deficient: "
-                f"{self.names[redundant.argmax()]!r} is a combination of the columns before it. "
-                "Remove it, or use a prior that allows redundancy, such as ZellnerSiow()."
-            )
-
-    def residual(self, count: int) -> float:
-        """The residual sum of squares of the first `count` columns."""
-        return float(self.T[count:, -1] @ self.T[count:, -1])
-
-    def least_squares(self, count: int) -> Floats:
-        """The centred coefficients of the first `count` columns."""
-        return np.asarray(np.linalg.solve(self.T[:count, :count], self.T[:count, -1]))
-
-
-def require_rows(problem: Problem, spare: int, who: str) -> None:
-    """Refuse unless the full model leaves `spare` degrees of freedom."""
-    n, p = problem.X.shape
-    if n < p + 1 + spare:
-        raise InputError(
-            f"{who} needs at least {p + 1 + spare} rows for {p} columns and an intercept, or the "
-            f"full model is rank-deficient; there are {n}. Remove columns, or use ZellnerSiow()."
-        )
-
-
-def triangular(A: Floats) -> Floats:
-    """R of the QR decomposition, for a matrix or a stack of them."""
-    return np.asarray(np.linalg.qr(A, mode="r"))
-
-
-def stacked(T: Floats, columns: Ints, extra: list[int]) -> Floats:
-    """For each row of `columns`, those columns of T and then the `extra` ones."""
-    index = np.column_stack([columns, np.tile(extra, (len(columns), 1))])
-    return np.moveaxis(T.swapaxes(-1, -2)[..., index, :], -3, 0).swapaxes(-1, -2)
 
 
 def log_det(R: Floats) -> Floats:
@@ -106,20 +40,6 @@ class Posterior:
     origin: Floats | float = 0.0
 
 
-def ridge(
-    design: Floats, response: Floats, penalized: Bools | bool = True
-) -> tuple[Floats, Floats, Floats]:
-    """Stacked fits in which coefficients are N(0, σ²), or flat where `penalized` is false.
-
-    Returns the posterior's triangle and centre, and the penalized residual sum of squares.
-    """
-    count, rows, k = design.shape
-    A = np.zeros((count, rows + k, k + 1))
-    A[:, :rows, :k], A[:, :rows, k], A[:, rows:, :k] = design, response, np.eye(k) * penalized
-    R = triangular(A)[:, None]
-    return R[..., :k, :k], R[..., :k, k], R[..., k, k] ** 2
-
-
 class MixtureScorer(Scorer):
     """Scores and draws from the posteriors that `fit` returns."""
 
@@ -127,8 +47,8 @@ class MixtureScorer(Scorer):
     effort = 1.0
     """A model's cost, in least-squares fits."""
 
-    def __init__(self, problem: Problem, factor: Factor) -> None:
-        self.factor = factor
+    def __init__(self, problem: Problem, factor: Factor, backend: Backend) -> None:
+        self.factor, self.backend = factor, backend
         self.widths = [len(problem.terms[j].columns) for j in problem.candidates]
 
     @property
@@ -138,6 +58,27 @@ class MixtureScorer(Scorer):
     @abstractmethod
     def fit(self, columns: Ints) -> Posterior:
         """Fit models of one width. Each row lists a model's columns of T, the forced ones first."""
+
+    def triangles(self, T: Floats, columns: Ints, extra: list[int]) -> Floats:
+        """The factor of each model's columns and then the `extra` ones, in each of a stack of T."""
+        matrices = np.ascontiguousarray(T.reshape(-1, *T.shape[-2:]).swapaxes(1, 2))
+        index = np.empty((len(columns), columns.shape[1] + len(extra)), dtype=np.intp)
+        index[:, : columns.shape[1]], index[:, columns.shape[1] :] = columns, extra
+        return twin("stacks", self.backend).triangulate(matrices, index % matrices.shape[1])
+
+    def ridge(
+        self, design: Floats, response: Floats, penalized: Bools | bool = True
+    ) -> tuple[Floats, Floats, Floats]:
+        """Stacked fits in which coefficients are N(0, σ²), or flat where `penalized` is false.
+
+        Returns the posterior's triangle and centre, and the penalized residual sum of squares.
+        """
+        count, rows, k = design.shape
+        A = np.zeros((count, k + 1, rows + k)).swapaxes(1, 2)
+        A[:, :rows, :k], A[:, :rows, k] = design, response
+        A[:, rows + np.arange(k), np.arange(k)] = penalized
+        R = self.triangles(A, np.arange(k + 1)[None], []).swapaxes(0, 1)
+        return R[..., :k, :k], R[..., :k, k], R[..., k, k] ** 2
 
     def _fits(self, models: Bools) -> Iterator[tuple[Ints, Posterior]]:
         forced = np.ones((len(models), self.factor.forced), dtype=bool)
@@ -150,7 +91,8 @@ class MixtureScorer(Scorer):
 
     def _on_raw_scale(self, fit: Posterior) -> tuple[Floats, Floats]:
         """Each component's mean, and the matrix that takes z to the coefficients."""
-        root = np.asarray(np.linalg.inv(fit.triangle))
+        stack = fit.triangle.reshape(-1, *fit.triangle.shape[2:])
+        root = twin("stacks", self.backend).invert(stack).reshape(fit.triangle.shape)
         if fit.basis is not None:
             root = fit.basis @ root
         if root.shape[1] == 1:
@@ -180,7 +122,7 @@ class MixtureScorer(Scorer):
             spread = np.broadcast_to(noise[..., None] * fit.spread, fit.centre.shape)
             if root.shape[1] == 1:
                 spread = spread.sum(axis=1, keepdims=True)
-            within = np.einsum("mcij,mcj->mi", root**2, spread)
+            within = np.einsum("mcij,mcij,mcj->mi", root, root, spread)
             within[np.min(np.broadcast_to(fit.shape, weight.shape), axis=1) <= 1] = np.inf
             place = index[:, None], self.factor.order[fit.columns]
             mean[place] = average[:, 0]
@@ -204,11 +146,3 @@ class MixtureScorer(Scorer):
                 coef[end - count : end, self.factor.order[fit.columns[i]]] = draws
                 sigma[end - count : end] = sd
         return coef, sigma
-
-
-def normalized(log_weight: Floats) -> tuple[Floats, Floats]:
-    """The log of each row's total weight, and the weights as shares of it."""
-    peak = log_weight.max(axis=1, keepdims=True)
-    weight = np.exp(log_weight - peak)
-    total = weight.sum(axis=1, keepdims=True)
-    return (peak + np.log(total))[:, 0], weight / total

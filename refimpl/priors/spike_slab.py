@@ -10,7 +10,8 @@ from refimpl._types import Backend, Ints
 from refimpl.errors import InputError
 from refimpl.priors._checks import require_above
 from refimpl.priors.base import Prior, Scorer
-from refimpl.priors.scoring import Factor, MixtureScorer, Posterior, log_det, ridge
+from refimpl.priors.factor import Factor
+from refimpl.priors.scoring import MixtureScorer, Posterior, log_det
 from refimpl.problem import Problem
 from refimpl.reference.expected_posterior import log_flat_marginal
 from refimpl.reference.spike_slab import prior_variances
@@ -49,16 +50,16 @@ class SpikeSlab(Prior):
     def scorer(self, problem: Problem, backend: Backend) -> Scorer:
         if problem.X.shape[1] > MAX_COLUMNS:
             raise InputError(f"SpikeSlab takes at most {MAX_COLUMNS} columns. Use ZellnerSiow().")
-        return _SpikeSlab(problem, self)
+        return _SpikeSlab(problem, self, backend)
 
 
 class _SpikeSlab(MixtureScorer):
     effort = 4
 
-    def __init__(self, problem: Problem, prior: SpikeSlab) -> None:
+    def __init__(self, problem: Problem, prior: SpikeSlab, backend: Backend) -> None:
         factor = Factor(problem)
         factor.require_independent(factor.forced, "A flat prior on the forced terms")
-        super().__init__(problem, factor)
+        super().__init__(problem, factor, backend)
         self.prior, self.batch = prior, 1 + 2**18 // factor.width**2
         self.null = 0.0
         self.null = self.fit(np.arange(factor.forced)[None]).log_weight.item()
@@ -69,7 +70,7 @@ class _SpikeSlab(MixtureScorer):
         np.put_along_axis(included, columns, True, axis=1)
         sd = np.sqrt(prior_variances(included, self.prior.v0, self.prior.v1))[:, None]
         penalized = np.arange(factor.width) >= factor.forced
-        triangle, centre, form = ridge(factor.T[:, :-1] * sd, factor.T[:, -1], penalized)
+        triangle, centre, form = self.ridge(factor.T[:, :-1] * sd, factor.T[:, -1], penalized)
         freedom = factor.n - factor.forced
         log_weight = log_flat_marginal(log_det(triangle), form, freedom) - self.null
         every = np.broadcast_to(np.arange(factor.width), included.shape)

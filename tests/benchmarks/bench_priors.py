@@ -54,38 +54,38 @@ def scored(p):
     }
 
 
-def nanoseconds(prior, p, signal):
-    """CPU time for a model and a pass; the best of three fits, or of as many as a second allows."""
+def compare(prior, p, signal):
+    """Nanoseconds of CPU for a model and a pass, and the ratio to the default's, timed in turn."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, p))
     y = signal * X[:, :4].sum(axis=1) + rng.normal(size=200)
-    times = []
-    while len(times) < 3 and sum(times) < 1:
+
+    def seconds(prior):
         start = time.process_time()
         ri.bma(X, y, prior=prior, method="enumerate", n_jobs=1, progress=False)
-        times.append(time.process_time() - start)
-    passes = len(prior.passes) + 1 if isinstance(prior, Counted) else 1
-    return min(times) / 2**p / passes * 1e9
+        return time.process_time() - start
+
+    times = []
+    while len(times) < 3 and np.sum(times) < 1.5:
+        times.append((seconds(prior), seconds(priors.ZellnerSiow())))
+    cost, default = np.min(times, axis=0)
+    cost /= len(prior.passes) + 1 if isinstance(prior, Counted) else 1
+    return cost / 2**p * 1e9, cost / default
 
 
-def main(p=26, small=13):
-    default = priors.ZellnerSiow()
+def main(p=26, small=14):
     with threadpool_limits(1):
-        base = [nanoseconds(default, p, signal) for signal in (0, 0.5)]
         print(f"Priors on the enumeration kernel: n = 200, p = {p}, for each model and pass.\n")
         print("| prior | noise: ns | ratio | four signals: ns | ratio |\n|---|--:|--:|--:|--:|")
-        print(f"| ZellnerSiow | {base[0]:.2f} | 1 | {base[1]:.2f} | 1 |")
         for name, prior in TABLED.items():
-            costs = [nanoseconds(prior, p, signal) for signal in (0, 0.5)]
-            cells = (f"{cost:.2f} | {cost / b:.2f}" for cost, b in zip(costs, base, strict=True))
+            cells = ("{:.2f} | {:.2f}".format(*compare(prior, p, signal)) for signal in (0, 0.5))
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
-        same = nanoseconds(default, small, 0.5)
         print(f"\nPriors fitted model by model: n = 200, p = {small}, four signals.\n")
         print("| prior | µs a model | ratio to the default's fit |\n|---|--:|--:|")
         for name, prior in scored(small).items():
-            cost = nanoseconds(prior, small, 0.5)
-            print(f"| {name} | {cost / 1e3:.1f} | {cost / same:.0f} |", flush=True)
+            cost, ratio = compare(prior, small, 0.5)
+            print(f"| {name} | {cost / 1e3:.1f} | {ratio:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

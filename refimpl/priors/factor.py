@@ -1,0 +1,71 @@
+"""The data, reduced once to a small triangular matrix."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from refimpl._types import Floats
+from refimpl.errors import InputError
+from refimpl.problem import Problem
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+
+class Factor:
+    """The data as the triangular factor T of the weighted, centred [1, X, y].
+
+    Columns are in the order intercept, forced, candidates, response. Coefficients on these columns
+    are called centred: their intercept is the fit at the mean of X, less the mean of y.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        forced = problem.columns_of(problem.forced)
+        self.order = np.concatenate([[0], forced + 1, problem.columns_of(problem.candidates) + 1])
+        self.names = [("Intercept", *problem.column_names)[j] for j in self.order]
+        self.n, self.forced, self.width = len(problem.y), len(forced) + 1, len(self.order)
+        self.log_weights = float(np.log(problem.weights).sum())
+
+        shares = problem.weights / problem.weights.sum()
+        self.x_mean = np.append(0, shares @ problem.X)[self.order]
+        self.y_mean = float(shares @ (problem.y - problem.offset))
+        self.T = np.zeros((self.width + 2, self.width + 1))  # spare rows keep every stack tall
+        self.T[: min(self.n, self.width + 1)] = triangular(self.rows(problem))
+
+    def rows(self, problem: Problem) -> Floats:
+        """The matrix that T is the factor of."""
+        raw = np.column_stack([np.ones(self.n), problem.X, problem.y - problem.offset])
+        centred = raw[:, [*self.order, -1]] - np.append(self.x_mean, self.y_mean)
+        return centred * np.sqrt(problem.weights)[:, None]
+
+    def require_independent(self, count: int, who: str) -> None:
+        """Refuse unless the first `count` columns are linearly independent."""
+        T = self.T[:, :count]
+        redundant = np.abs(T.diagonal()) <= RANK_TOLERANCE * np.linalg.norm(T, axis=0)
+        if redundant.any():
+            raise InputError(
+                f"{who} needs linearly independent columns, but the design is rank-deficient: "
+                f"{self.names[redundant.argmax()]!r} is a combination of the columns before it. "
+                "Remove it, or use a prior that allows redundancy, such as ZellnerSiow()."
+            )
+
+    def residual(self, count: int) -> float:
+        """The residual sum of squares of the first `count` columns."""
+        return float(self.T[count:, -1] @ self.T[count:, -1])
+
+    def least_squares(self, count: int) -> Floats:
+        """The centred coefficients of the first `count` columns."""
+        return np.asarray(np.linalg.solve(self.T[:count, :count], self.T[:count, -1]))
+
+
+def require_rows(problem: Problem, spare: int, who: str) -> None:
+    """Refuse unless the full model leaves `spare` degrees of freedom."""
+    n, p = problem.X.shape
+    if n < p + 1 + spare:
+        raise InputError(
+            f"{who} needs at least {p + 1 + spare} rows for {p} columns and an intercept, or the "
+            f"full model is rank-deficient; there are {n}. Remove columns, or use ZellnerSiow()."
+        )
+
+
+def triangular(A: Floats) -> Floats:
+    """R of the QR decomposition, for a matrix or a stack of them."""
+    return np.asarray(np.linalg.qr(A, mode="r"))
