@@ -124,3 +124,11 @@ def test_copies_of_a_factor_leave_the_default_alone():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ri.InputError, match=message):
         call(ri.bma("y ~ .", HALD, include="x3"))
+
+
+def test_a_ball_with_too_many_models_is_refused():
+    data = ri.datasets.load("fls").iloc[:, :26].assign(y=ri.datasets.load("fls").y)
+    fit = ri.bma("y ~ .", data)
+    assert 0 < ri.diagnostics.ball_mass(fit, fit.inclusion.index[:2], 0.5).prior < 1
+    with pytest.raises(ri.InputError, match="max_size"):
+        ri.diagnostics.ball_mass(fit, [], 0.5, "predictive")

@@ -241,3 +241,13 @@ def test_a_size_prior_holds_among_factors(widths, tolerance):
 def test_bad_input_names_its_cause(make, message):
     with pytest.raises(ri.InputError, match=message):
         make().law(geometry(correlated(9, 3)), "cython")
+
+
+@pytest.mark.parametrize(("method", "tolerance"), [("enumerate", 1e-9), ("mcmc", 0.01)])
+def test_a_conditioned_process_in_a_fit(method, tolerance):
+    hald, names = ri.datasets.load("hald"), np.array(["x1", "x2", "x3", "x4"])
+    dpp = ri.dpp.LEnsemble(hald[names].corr() * 1e100).with_size_prior([1, 2, 3, 4]).given([3])
+    fit = ri.bma("y ~ .", hald, model_prior=DPP(dpp), method=method, rng=0)
+    mass = np.array([dpp.prob(S) * np.exp(fit.log_marginal(names[S])) for S in subsets(4)])
+    expected = [dilution.any_of(mass / mass.sum(), {j}) for j in range(4)]
+    assert_allclose(fit.inclusion, expected, atol=tolerance)

@@ -9,6 +9,7 @@ import numpy as np
 
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
@@ -48,6 +49,7 @@ def single_linkage(basis, starts):
                                 &U[start[i], 0], &U[start[j], 0], width, U.shape[1], &work[0])
                 _insert(&pointer[0], &height[0], &row[0], i)
         first = last
+        PyErr_CheckSignals()
     order = np.argsort(height, kind="stable")[:p - 1]
     return np.column_stack([order, np.asarray(pointer)[order]]), np.asarray(height)[order]
 

@@ -32,8 +32,6 @@ from refimpl.results.checks import require_count
 
 __all__ = ["BallMass", "ball_mass", "duplication_test", "predictive_distance", "subspace_distance"]
 
-MOST_MODELS = 2**22
-
 Model = str | Iterable[str]
 
 
@@ -81,8 +79,8 @@ def ball_mass(
 ) -> BallMass:
     """The prior and posterior probability of the models within `radius` of the model `centre`.
 
-    It lists the models that could be in the ball, and refuses more than 2**22. The posterior mass
-    is as exact as the fit: after MCMC it is the share of the sample.
+    It lists the models that could be in the ball, and refuses more than 2**22, or fewer past 256
+    terms. The posterior mass is as exact as the fit: after MCMC it is the share of the sample.
 
     Examples
     --------
@@ -105,12 +103,14 @@ def ball_mass(
         small = np.arange(space.terms + 1) <= Q.shape[1] + 2 * min(radius, 1e6) ** 2 + 1e-9
         nearby = replace(space, log_size=np.where(small, space.log_size, -np.inf))
     listed = (
-        nearby.listing(MOST_MODELS) if nearby.log_size.max() > -np.inf else posterior.models[:0]
+        nearby.listing(_most_models(space))
+        if nearby.log_size.max() > -np.inf
+        else posterior.models[:0]
     )
     if listed is None or np.isnan(log_total := _log_total(fit, space)):
         raise InputError(
-            f"This ball needs a list of more than {MOST_MODELS:,} models. Fit fewer terms, or set "
-            "max_size."
+            f"This ball needs a list of more than {_most_models(space):,} models. Fit fewer "
+            "terms, or set max_size."
         )
     prior = after = 0.0
     for models in _chunks(fit, space, listed):
@@ -150,7 +150,7 @@ def duplication_test(
         A row for each model prior. ``prior`` and ``posterior`` are the term's probability as given;
         ``prior_copied`` and ``posterior_copied`` are that of the term or any copy. ``others_moved``
         is the largest change in another term's inclusion probability. A prior probability is NaN
-        if it has no closed form and there are more than 2**22 models to sum over.
+        if it has no closed form and there are too many models to sum over.
 
     Examples
     --------
@@ -238,6 +238,11 @@ def _ball(space: Space, Q: Floats, y: Floats | None, radius: float) -> Callable[
     return inside
 
 
+def _most_models(space: Space) -> int:
+    """The longest list to make, which takes at most 128 MB."""
+    return 2**30 // max(256, space.terms)
+
+
 def _chunks(fit: Average, space: Space, packed: Array) -> Iterator[Bools]:
     return (unpack(part, space.terms) for part in split(packed, space, fit.fitted.scorer))
 
@@ -248,7 +253,7 @@ def _log_total(fit: Average, space: Space) -> float:
     kernels = [basis] * space.volume + ([] if space.features is None else [space.features.T])
     plain = len(kernels) < 2 and all(V.shape[1] == space.terms for V in kernels)
     if not plain or any(space.parents) or space.required.any():
-        if (listed := space.listing(MOST_MODELS)) is None:
+        if (listed := space.listing(_most_models(space))) is None:
             return np.nan
         parts = [np.logaddexp.reduce(space.log_prior(m)) for m in _chunks(fit, space, listed)]
         return float(np.logaddexp.reduce(parts))
