@@ -1,0 +1,161 @@
+# The twin of reference/projection.py.
+#
+# The reference orthogonalises X, then makes whole matrices of coordinates and residuals. Here 16
+# draws at a time sit in the lanes of four vectors, and go from means to coefficients and squared
+# miss while they are in cache. The miss is still summed from explicit residuals: the shortcut
+# |mu|^2 - |Q'mu|^2 loses every digit when the submodel is nearly exact.
+
+import numpy as np
+
+from refimpl.reference.linalg import least_squares
+from refimpl.reference.tolerance import RANK_TOLERANCE
+
+from libc.math cimport sqrt
+from libc.string cimport memcpy, memset
+
+from refimpl._kernels.dense cimport dot
+from refimpl._kernels.simd cimport load, splat, store, vec
+from refimpl._kernels.span cimport Span, invert, push
+
+cdef enum:
+    BLOCK = 16
+
+
+cdef class Basis:
+    """The memory of a Span, for columns of any length."""
+
+    cdef Span span
+    cdef double[:, ::1] Q, R
+    cdef double[::1] unit
+
+    def __init__(self, Py_ssize_t length, Py_ssize_t room):
+        room += 1  # never empty
+        self.Q, self.R = np.empty((room, length)), np.zeros((room, room))
+        self.unit = np.empty(length)
+        self.span = Span(length, room, 0, RANK_TOLERANCE**2, &self.Q[0, 0], &self.R[0, 0])
+
+    cdef double add(self, const double* column) noexcept nogil:
+        """Return the column's length, or 0 if it is redundant."""
+        cdef Py_ssize_t i
+        cdef double length = sqrt(dot(column, column, self.span.length))
+        if length == 0:
+            return 0
+        cdef double scale = 1 / length
+        cdef double* unit = &self.unit[0]
+        for i in range(self.span.length):
+            unit[i] = column[i] * scale
+        return length if push(&self.span, unit) else 0
+
+
+cdef inline void combine(
+    const double* A, Py_ssize_t across, Py_ssize_t down, Py_ssize_t rows, Py_ssize_t inner,
+    const double* B, double* out,
+) noexcept nogil:
+    """out = A @ B, where B and out have BLOCK columns and A[i, j] is at i * down + j * across."""
+    cdef Py_ssize_t i = 0, j, other, v
+    cdef vec upper[4]
+    cdef vec lower[4]
+    cdef vec a, b, x
+    while i < rows:
+        other = min(i + 1, rows - 1)
+        for v in range(4):
+            upper[v] = splat(0.0)
+            lower[v] = splat(0.0)
+        for j in range(inner):
+            a = splat(A[i * down + j * across])
+            b = splat(A[other * down + j * across])
+            for v in range(4):
+                x = load(B + j * BLOCK + 4 * v)
+                upper[v] = upper[v] + a * x
+                lower[v] = lower[v] + b * x
+        for v in range(4):
+            store(out + i * BLOCK + 4 * v, upper[v])
+            store(out + other * BLOCK + 4 * v, lower[v])
+        i += 2
+
+
+cdef inline void squared_distances(
+    const double* A, const double* B, Py_ssize_t rows, double* out
+) noexcept nogil:
+    """out = ((A - B) ** 2).sum(axis=0)"""
+    cdef Py_ssize_t i, v
+    cdef vec total[4]
+    cdef vec gap
+    for v in range(4):
+        total[v] = splat(0.0)
+    for i in range(rows):
+        for v in range(4):
+            gap = load(A + i * BLOCK + 4 * v) - load(B + i * BLOCK + 4 * v)
+            total[v] = total[v] + gap * gap
+    for v in range(4):
+        store(out + 4 * v, total[v])
+
+
+def project_gaussian(X, const double[:, :] mu):
+    cdef const double[:, ::1] columns = np.ascontiguousarray(X.T, dtype=float)
+    cdef Py_ssize_t k = columns.shape[0], n = mu.shape[0], draws = mu.shape[1]
+    cdef Py_ssize_t i, j, rank, first = 0, width, padded = (draws // BLOCK + 1) * BLOCK
+    cdef Basis basis = Basis(n, k)
+    cdef double[::1] lengths = np.empty(k)
+    cdef double[:, ::1] solver = np.zeros((k + 1, k + 1))  # coordinates @ solver = coefficients
+    with nogil:
+        for j in range(k):
+            lengths[j] = basis.add(&columns[j, 0])
+        rank = basis.span.rank
+        invert(&basis.span, &solver[0, 0], 0)
+    if rank == k:
+        np.asarray(solver)[:, :k] /= lengths
+    elif rank:
+        R = np.asarray(basis.Q)[:rank] @ X
+        np.asarray(solver)[:rank, :k] = least_squares(R, np.eye(rank)).T
+
+    beta_array, miss_array = np.empty((k, padded)), np.empty(padded)
+    cdef double[:, ::1] beta = beta_array, work = np.zeros((2 * (n + k + 1), BLOCK))
+    cdef double[::1] miss = miss_array
+    cdef double* means = &work[0, 0]
+    cdef double* fitted = &work[n, 0]
+    cdef double* coordinates = &work[2 * n, 0]
+    cdef double* coefficients = &work[2 * n + k, 0]
+    with nogil:
+        while first < draws:
+            width = min(BLOCK, draws - first)
+            for i in range(n):
+                if width == BLOCK and mu.strides[1] == sizeof(double):
+                    memcpy(means + i * BLOCK, &mu[i, first], BLOCK * sizeof(double))
+                else:
+                    for j in range(width):
+                        means[i * BLOCK + j] = mu[i, first + j]
+            combine(basis.span.Q, 1, n, rank, n, means, coordinates)
+            combine(basis.span.Q, n, 1, n, rank, coordinates, fitted)
+            squared_distances(means, fitted, n, &miss[first])
+            combine(&solver[0, 0], k + 1, 1, k, rank, coordinates, coefficients)
+            for j in range(k):
+                memcpy(&beta[j, first], coefficients + j * BLOCK, BLOCK * sizeof(double))
+            first += BLOCK
+    return beta_array[:, :draws], miss_array[:draws]
+
+
+def new_directions(
+    const double[:, ::1] columns,
+    const Py_ssize_t[::1] chosen,
+    const Py_ssize_t[::1] offered,
+    const Py_ssize_t[::1] starts,
+):
+    cdef Py_ssize_t j, term, rank, widest = 0, n = columns.shape[1]
+    for term in range(starts.shape[0] - 1):
+        widest = max(widest, starts[term + 1] - starts[term])
+    cdef Basis basis = Basis(n, chosen.shape[0] + widest)
+    result = np.empty((offered.shape[0], n))
+    cdef double[:, ::1] directions = result
+    with nogil:
+        for j in range(chosen.shape[0]):
+            basis.add(&columns[chosen[j], 0])
+        rank = basis.span.rank
+        for term in range(starts.shape[0] - 1):
+            basis.span.rank = rank
+            for j in range(starts[term], starts[term + 1]):
+                if basis.add(&columns[offered[j], 0]):
+                    memcpy(&directions[j, 0], &basis.Q[basis.span.rank - 1, 0], n * sizeof(double))
+                else:
+                    memset(&directions[j, 0], 0, n * sizeof(double))
+    return result

@@ -1,0 +1,117 @@
+"""`project`: the submodel on chosen terms that is closest to a reference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl._types import Backend, Floats, Seed
+from refimpl.api.references import Reference, as_reference
+from refimpl.errors import InputError
+from refimpl.inputs.messages import listing
+from refimpl.inputs.response import read_weights
+from refimpl.inputs.tables import as_column
+from refimpl.results.checks import require_count
+from refimpl.results.projection import Projection
+from refimpl.selection.draws import equal_weights
+from refimpl.selection.projector import Projector
+from refimpl.selection.validation import make_projector
+
+
+def project(
+    reference: Any,
+    terms: str | Iterable[str],
+    clusters: int | None = None,
+    backend: Backend = "cython",
+    *,
+    on: Any = None,
+    row_weights: Any = None,
+    rng: Seed = 0,
+) -> Projection:
+    """Project a reference model onto some of its terms.
+
+    Each draw becomes the submodel whose predictions are closest to its own, in Kullback–Leibler
+    divergence averaged over the rows.
+
+    Parameters
+    ----------
+    reference : Reference, or a fit from `bma` or `horseshoe`
+    terms : list of str
+        The submodel has these terms, the intercept and any forced terms.
+    clusters : int, optional
+        Project this many clusters of draws. By default every draw is projected.
+    backend : {"cython", "reference"}
+    on : DataFrame, optional
+        Rows on which to match the reference, in place of the training rows. They need no response.
+    row_weights : array, optional
+        How much each of the rows matters. Only their ratios count.
+    rng : int or numpy.random.Generator
+        Seeds the clustering, and the draws that are taken from a fit.
+
+    Returns
+    -------
+    Projection
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> fit = ri.bma("y ~ .", ri.datasets.load("hald"))
+    >>> ri.project(fit, ["x1", "x2"]).draws.columns.tolist()
+    ['Intercept', 'x1', 'x2', 'sigma']
+    """
+    reference = as_reference(reference, rng)
+    design = reference.design
+    chosen = tuple(j for j in design.term_indices(terms) if not design.problem.terms[j].forced)
+    if on is None and row_weights is None:
+        projector = reference.projector(backend)
+    else:
+        projector = _on_other_rows(reference, on, row_weights, backend)
+    mass = equal_weights(projector.draws)
+    if clusters is None:
+        submodel = projector.project_draws(chosen, precise=True)
+    else:
+        groups = projector.clusters(require_count("clusters", clusters), np.random.default_rng(rng))
+        submodel = projector.project_clusters(chosen, mass, groups, precise=True)
+        mass = groups.mass(mass)
+    if submodel.unsettled is not None and submodel.unsettled.any():
+        names = listing(design.problem.terms[j].name for j in chosen) or "the intercept"
+        raise InputError(
+            f"The projection onto {names} does not converge for {submodel.unsettled.sum():,} of "
+            f"{len(submodel.kl):,} draws. There is separation: the reference is certain of the "
+            "response in rows that these terms split off, so a coefficient is infinite. Refit the "
+            "reference with a prior that shrinks more, or leave out the term that separates."
+        )
+    return Projection(
+        design,
+        reference.family,
+        reference.posterior,
+        [*design.problem.forced, *chosen],
+        projector.raw(chosen, submodel.coefficients),
+        submodel,
+        mass[0],
+        backend,
+    )
+
+
+def _on_other_rows(reference: Reference, on: Any, row_weights: Any, backend: Backend) -> Projector:
+    design = reference.design
+    problem, draws = (
+        (design.problem, reference.posterior) if on is None else reference.on(on, False)
+    )
+    share: Floats = np.ones(len(problem.y))
+    if row_weights is not None:
+        rows = design.kept if on is None else np.ones(len(share), dtype=bool)
+        labelled = isinstance(row_weights, str) and isinstance(on, pd.DataFrame)
+        frame = on if labelled else pd.DataFrame(index=range(len(rows)))
+        given = row_weights if isinstance(row_weights, str) else np.asarray(row_weights)
+        share = read_weights(as_column(given, "row_weights", frame), "gaussian")[rows]
+    used = np.flatnonzero(share * problem.weights > 0)
+    if not len(used):
+        raise InputError("There is no row of positive weight to project on. Check on= and weights.")
+    weights = problem.weights[used] * share[used] / share[used].mean()
+    problem = replace(problem.rows(used), weights=weights)
+    return make_projector(problem, reference.family, draws.rows(used), backend, once=True)

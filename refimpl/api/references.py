@@ -1,0 +1,271 @@
+"""Reference models: what `project` and `select` approximate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from refimpl._types import Backend, Floats, Ints, Seed
+from refimpl.errors import InputError
+from refimpl.families import Family, get_family
+from refimpl.inputs import Design, read_design
+from refimpl.inputs.posteriors import read_dispersion, read_draws, read_predictions
+from refimpl.inputs.tables import as_frame
+from refimpl.problem import Problem
+from refimpl.results.checks import require_count
+from refimpl.results.summary import Summary
+from refimpl.selection.draws import Draws
+from refimpl.selection.projector import Projector
+from refimpl.selection.validation import Refit, make_projector
+
+
+class Reference:
+    """A fitted model that predicts well, held as posterior draws. Make one with a `from_` method.
+
+    The formula names the candidate terms. `family`, `weights`, `offset`, `include`, `heredity` and
+    `missing` mean what they do in `bma`.
+
+    Attributes
+    ----------
+    design : Design
+    family : Family
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        family: Family,
+        posterior: Draws,
+        refit: Refit | None = None,
+        predict: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self.design, self.family, self.posterior = design, family, posterior
+        self.refit, self._predict = refit, predict
+        self._projectors: dict[Backend, Projector] = {}
+
+    @classmethod
+    def from_draws(
+        cls,
+        formula: Any,
+        data: Any,
+        draws: Any,
+        family: str | Family = "gaussian",
+        weights: Any = None,
+        offset: Any = None,
+        *,
+        include: str | Iterable[str] = (),
+        heredity: bool = True,
+        missing: str = "error",
+        refit: Callable[[Ints], Any] | None = None,
+    ) -> Reference:
+        """A reference from draws of the coefficients of a formula.
+
+        Parameters
+        ----------
+        formula, data
+            A formula and its data, or X and y.
+        draws : DataFrame, array or ArviZ posterior
+            `Intercept`, a column for each design column, and `sigma` for a Gaussian response.
+            Names may be formulaic's, R's or Bambi's. An array has the columns in that order.
+        refit : callable, optional
+            ``refit(rows)`` fits the model to ``data.iloc[rows]`` and returns new draws. K-fold
+            validation needs it, and leave-one-out uses it where importance sampling fails.
+
+        Examples
+        --------
+        >>> import refimpl as ri
+        >>> data = {"y": [1.0, 3, 2, 5], "x": [0, 1, 2, 3]}
+        >>> draws = {"Intercept": [1.1, 0.9], "x": [1.0, 1.2], "sigma": [0.9, 1.1]}
+        >>> ri.Reference.from_draws("y ~ x", data, draws)
+        Reference for y (gaussian): 2 draws, 4 rows, 1 candidate terms
+        """
+        family = get_family(family)
+        design = read_design(
+            formula,
+            data,
+            family=family,
+            weights=weights,
+            offset=offset,
+            include=include,
+            heredity=heredity,
+            missing=missing,
+        )
+        columns = frozenset(
+            as_frame(data if isinstance(formula, str) else formula).columns.tolist()
+        )
+        read = partial(_coefficient_draws, design, family, columns)
+        return cls(design, family, read(draws), _user_refit(refit, design, read))
+
+    @classmethod
+    def from_predictions(
+        cls,
+        formula: Any,
+        data: Any,
+        mu: Any,
+        sigma: Any = None,
+        family: str | Family = "gaussian",
+        weights: Any = None,
+        offset: Any = None,
+        *,
+        include: str | Iterable[str] = (),
+        heredity: bool = True,
+        missing: str = "error",
+        refit: Callable[[Ints], Any] | None = None,
+        predict: Callable[[Any], Any] | None = None,
+    ) -> Reference:
+        """A reference from any model's draws of its predictions. It need not be linear.
+
+        Parameters
+        ----------
+        formula, data
+            The candidate terms of the submodels and their data, or X and y.
+        mu : array
+            Draws by rows: means, probabilities or expected counts, with any offset in them. For
+            a latent family, linear predictors.
+        sigma : float or array, optional
+            For a Gaussian response, the residual sd: one value, or one for each draw.
+        refit : callable, optional
+            ``refit(rows)`` fits the model to ``data.iloc[rows]`` and returns `mu` for all of the
+            data; or ``(mu, sigma)`` if there is a sigma.
+        predict : callable, optional
+            ``predict(new)`` returns `mu` for new rows, from the same draws. A test set needs it,
+            and so does projection on other rows.
+
+        Examples
+        --------
+        >>> import refimpl as ri
+        >>> data = {"y": [0, 1, 0, 1], "x": [0, 1, 2, 3]}
+        >>> mu = [[0.2, 0.5, 0.5, 0.7], [0.3, 0.4, 0.6, 0.8]]
+        >>> ri.Reference.from_predictions("y ~ x", data, mu, family="binomial")
+        Reference for y (binomial): 2 draws, 4 rows, 1 candidate terms
+        """
+        family = get_family(family)
+        design = read_design(
+            formula,
+            data,
+            family=family,
+            weights=weights,
+            offset=offset,
+            include=include,
+            heredity=heredity,
+            missing=missing,
+        )
+        read = partial(_prediction_draws, design, family)
+        return cls(design, family, read((mu, sigma)), _user_refit(refit, design, read), predict)
+
+    @classmethod
+    def from_bambi(
+        cls,
+        model: Any,
+        idata: Any,
+        *,
+        family: str | Family | None = None,
+        include: str | Iterable[str] = (),
+        heredity: bool = True,
+    ) -> Reference:
+        """A reference from a Bambi model and what its ``fit()`` returned.
+
+        The common terms are the candidates. Group-specific terms are part of the reference's
+        predictions, but of no submodel. A family other than Gaussian, Bernoulli, binomial or
+        Poisson is projected on the latent scale; to validate it, pass a `families.Latent` that
+        has its likelihood.
+        """
+        from refimpl.inputs import bambi
+
+        design, family = bambi.read_model(model, family, include, heredity)
+        predict = partial(bambi.predict, model, idata, family)
+        draws = _prediction_draws(
+            design, family, (predict(), bambi.dispersion(model, idata, family))
+        )
+        return cls(design, family, draws, predict=predict)
+
+    @classmethod
+    def from_fit(cls, fit: Any, draws: int = 1000, rng: Seed = 0) -> Reference:
+        """A reference from a `bma` or `horseshoe` fit, which folds can refit.
+
+        `project` and `select` call this themselves. Call it to choose the number of draws.
+        """
+        if not all(hasattr(fit, name) for name in ("design", "family", "sample")):
+            raise InputError(
+                f"A {type(fit).__name__} is not a reference model. Pass the result of ri.bma or "
+                "ri.horseshoe, or make one with ri.Reference.from_draws or from_predictions."
+            )
+        refit = partial(_sample, fit, require_count("draws", draws))
+        return cls(fit.design, fit.family, refit(None, np.random.default_rng(rng)), refit)
+
+    def projector(self, backend: Backend) -> Projector:
+        """What all projections on the training rows share. It is made once."""
+        if backend not in self._projectors:
+            problem = self.design.problem
+            made = make_projector(problem, self.family, self.posterior, backend, once=True)
+            self._projectors[backend] = made
+        return self._projectors[backend]
+
+    def on(self, new: Any, response: bool) -> tuple[Problem, Draws]:
+        """Other rows as a problem, with the draws for them."""
+        rows, own, draws = (
+            self.design.new_rows(new, response=response),
+            self.design.problem,
+            self.posterior,
+        )
+        if not draws.linear:
+            if self._predict is None:
+                raise InputError(
+                    "This reference has predictions for its training rows only. Give "
+                    "Reference.from_predictions a predict= function for other rows."
+                )
+            eta = read_predictions(self._predict(new), len(rows.X), self.family)
+            if len(eta) != len(draws):
+                raise InputError(f"predict= gave {len(eta):,} draws, not the same {len(draws):,}.")
+            draws = Draws(eta, False, draws.dispersion)
+        y = np.zeros(len(rows.X)) if rows.y is None else rows.y
+        return Problem(rows.X, y, rows.weights, rows.offset, own.terms, own.column_names), draws
+
+    def __repr__(self) -> str:
+        problem = self.design.problem
+        return (
+            f"Reference for {problem.response_name} ({self.family.name}): {len(self.posterior):,} "
+            f"draws, {len(problem.y):,} rows, {len(problem.candidates):,} candidate terms"
+        )
+
+    def _repr_html_(self) -> str:
+        return Summary([repr(self)], {})._repr_html_()
+
+
+def as_reference(model: Any, rng: Seed) -> Reference:
+    """A reference as it is, or one made from a fit."""
+    return model if isinstance(model, Reference) else Reference.from_fit(model, rng=rng)
+
+
+def _sample(fit: Any, count: int, rows: Ints | None, rng: np.random.Generator) -> Draws:
+    coefficients, sigma = fit.sample(count, rng, rows)
+    return Draws(coefficients, True, sigma)
+
+
+def _coefficient_draws(
+    design: Design, family: Family, columns: frozenset[str], draws: Any
+) -> Draws:
+    coefficients, dispersion = read_draws(draws, design, family, columns)
+    return Draws(coefficients, True, dispersion)
+
+
+def _prediction_draws(design: Design, family: Family, answer: Any) -> Draws:
+    mu, sigma = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+    eta: Floats = read_predictions(mu, len(design.kept), family)
+    dispersion = read_dispersion(sigma, len(eta), family)
+    return Draws(eta[:, design.kept] if design.dropped else eta, False, dispersion)
+
+
+def _user_refit(function: Any, design: Design, read: Callable[[Any], Draws]) -> Refit | None:
+    if function is not None and not callable(function):
+        raise InputError("refit must be a function that takes row numbers and returns new draws.")
+    return function and partial(_call_refit, function, np.flatnonzero(design.kept), read)
+
+
+def _call_refit(
+    function: Any, given: Ints, read: Callable[[Any], Draws], rows: Ints, rng: np.random.Generator
+) -> Draws:
+    return read(function(given[rows]))

@@ -1,0 +1,255 @@
+"""`select`: the smallest submodel that predicts as well as a reference."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from refimpl._parallel import progress_bar, single_threaded_blas
+from refimpl._types import Backend, Progress, Seed
+from refimpl.api.projection import project
+from refimpl.api.references import Reference, as_reference
+from refimpl.errors import AccuracyWarning, InputError
+from refimpl.inputs.messages import listing
+from refimpl.inputs.splits import read_splits
+from refimpl.inputs.tables import as_frame
+from refimpl.problem import Problem
+from refimpl.results.checks import require_count
+from refimpl.results.selection import ELPD_COLUMNS, Path, performance
+from refimpl.selection import limits, psis
+from refimpl.selection.search import Workers
+from refimpl.selection.validation import Plan, Study, Tally, make_projector, steps_per_row
+
+
+def select(
+    reference: Any,
+    cv: Any = "loo",
+    validate_search: bool = True,
+    max_size: int | None = None,
+    criterion: str = "kl",
+    search_clusters: int = 1,
+    eval_clusters: int | None = None,
+    rng: Seed = 0,
+    *,
+    method: str = "forward",
+    groups: Any = None,
+    test: Any = None,
+    backend: Backend = "cython",
+    n_jobs: int = -1,
+    progress: Progress = "auto",
+) -> Path:
+    """Find a submodel of each size, and estimate how well the search that found it predicts.
+
+    Parameters
+    ----------
+    reference : Reference, or a fit from `bma` or `horseshoe`
+    cv : "loo", int, splitter or None
+        Pareto-smoothed leave-one-out; K shuffled folds; a scikit-learn splitter, or pairs of
+        training and test rows; or no validation. All but "loo" refit the reference in each fold.
+    validate_search : bool
+        Repeat the search in every fold. Without that, the scores are optimistic.
+    max_size : int, optional
+        The most terms to add. By default all of them, or 30 if there are more than 50.
+    criterion : {"kl", "cv"}
+        Add the term that most lowers the projection loss, or that most raises the leave-one-out
+        elpd of the projected draws.
+    search_clusters, eval_clusters : int
+        How many clusters of draws are projected to compare terms by projection loss, and to score
+        the submodels. By default every draw is scored.
+    rng : int or numpy.random.Generator
+    method : {"forward", "exhaustive"}
+        "exhaustive" finds the best subset of each size, for a Gaussian or latent family.
+    groups : array, optional
+        A label for each row. Rows with one label stay in one fold.
+    test : DataFrame, optional
+        Rows that the reference has not seen, with their response. They take the place of `cv`.
+    backend : {"cython", "reference"}
+    n_jobs : int
+        The number of threads, -1 for all. The answer does not depend on it.
+    progress : bool or "auto"
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> fit = ri.bma("y ~ .", ri.datasets.load("uscrime"))
+    >>> ri.select(fit, max_size=2).ranking
+    ['Po1', 'Ineq']
+    """
+    generator = np.random.default_rng(rng)
+    reference = as_reference(reference, generator)
+    problem, loo = reference.design.problem, isinstance(cv, str) and cv == "loo"
+    if test is not None and not (loo or cv is None):
+        raise InputError("Both cv and test say how to validate. Give one of them.")
+    loo = loo and test is None
+    if groups is not None and (loo or cv is None or test is not None):
+        raise InputError("groups needs folds to keep them in. Use cv=K or a group splitter.")
+    plan = Plan(
+        _size(max_size, problem),
+        _choice("method", method, ("forward", "exhaustive")),
+        _choice("criterion", criterion, ("kl", "cv")),
+        require_count("search_clusters", search_clusters),
+        None if eval_clusters is None else require_count("eval_clusters", eval_clusters),
+        bool(validate_search) and cv is not None and test is None,
+        int(generator.integers(2**63)),
+    )
+    limits.require_feasible(problem, reference.family, len(reference.posterior), plan, loo)
+    validation = _validation(reference, loo, cv, groups, test, generator)
+
+    steps = plan.max_size + validation.rows * steps_per_row(plan)
+    with progress_bar(steps, "select", progress) as advance, single_threaded_blas():
+        projector = make_projector(problem, reference.family, reference.posterior, backend)
+        study = Study(projector, plan, Workers(n_jobs, advance))
+        tally = Tally(validation.problem, plan)
+        validation.run(study, tally)
+        kl = [projector.project_draws(subset).kl.mean() for subset in study.subsets]
+    finish = partial(project, reference, backend=backend)
+    path = _path(reference, study, validation, tally, kl, finish)
+    if len(path.unreliable):
+        warnings.warn(path._account[-1], AccuracyWarning, stacklevel=2)
+    return path
+
+
+class _Validation(NamedTuple):
+    name: str
+    problem: Problem
+    """The rows that may be held out."""
+    labels: pd.Index
+    rows: int
+    """How many times a row is held out, in all."""
+    run: Callable[[Study, Tally], Any]
+
+
+def _validation(
+    reference: Reference, loo: bool, cv: Any, groups: Any, test: Any, rng: np.random.Generator
+) -> _Validation:
+    problem, labels, refit = reference.design.problem, reference.design.index, reference.refit
+    run: Callable[[Study, Tally], Any]
+    if loo:
+        run = partial(Study.leave_one_out, refit=refit)
+        return _Validation("leave-one-out", problem, labels, len(labels), run)
+    if test is not None:
+        held, draws = reference.on(test, response=True)
+        used = np.flatnonzero(held.weights > 0)
+        if len(used) < 2:
+            raise InputError("A test set needs at least 2 rows of positive weight. Give more.")
+        held, labels = held.rows(used), as_frame(test).index[used]
+        run = partial(Study.test, rows=held, draws=draws.rows(used))
+        return _Validation(f"{len(used):,} test rows", held, labels, len(used), run)
+    if cv is None:
+        return _Validation("", problem, labels, 0, lambda study, tally: None)
+    splits = read_splits(cv, groups, reference.design, rng)
+    if refit is None:
+        raise InputError(
+            "Folds must refit the reference without their test rows, and plain draws cannot be "
+            "refitted. Use cv='loo' or test=, give the reference a refit= function, or start from "
+            "ri.bma or ri.horseshoe."
+        )
+    run = partial(Study.cross_validate, refit=refit, splits=splits)
+    return _Validation(f"{len(splits)} folds", problem, labels, sum(len(t) for _, t in splits), run)
+
+
+def _size(max_size: int | None, problem: Problem) -> int:
+    count = len(problem.candidates)
+    if max_size is None:
+        return count if count <= 50 else 30
+    if not isinstance(max_size, Integral) or max_size < 0:
+        raise InputError(f"max_size={max_size!r} must be a whole number, 0 or more.")
+    return min(int(max_size), count)
+
+
+def _choice(name: str, value: str, options: tuple[str, ...]) -> str:
+    if value not in options:
+        raise InputError(f"{name}={value!r} is not understood. Use one of {listing(options)}.")
+    return value
+
+
+def _path(
+    reference: Reference,
+    study: Study,
+    validation: _Validation,
+    tally: Tally,
+    kl: list[float],
+    finish: Callable[..., Any],
+) -> Path:
+    problem, plan = reference.design.problem, study.plan
+    names = np.array([term.name for term in problem.terms], dtype=object)
+    order = list(dict.fromkeys(j for subset in study.subsets for j in subset))
+    subsets = [tuple(names[j] for j in order if j in subset) for subset in study.subsets]
+    entering = [
+        ", ".join(term for term in after if term not in before)
+        for before, after in zip([(), *subsets], subsets, strict=False)
+    ]
+    sizes, tested = pd.RangeIndex(len(subsets), name="size"), np.flatnonzero(tally.tested)
+    scores = tally.sums[..., tested] / tally.tested[tested]
+    if len(tested):
+        table = performance(scores, validation.problem.rows(tested), reference.family)
+    else:
+        table = pd.DataFrame(np.nan, range(len(scores)), ELPD_COLUMNS)
+    own = table.iloc[-1].drop(table.filter(like="diff").columns).rename("reference")
+    table = table.iloc[:-1].set_axis(sizes).assign(kl=kl)
+    table.insert(0, "term", entering)
+
+    proportions = None
+    if plan.validate_search:
+        shown = list(dict.fromkeys([*order, *np.argwhere(tally.entered)[:, 1].tolist()]))
+        proportions = pd.DataFrame(tally.entered[1:, shown] / tally.folds, sizes[1:], names[shown])
+    labels, pareto_k = validation.labels, None
+    doubtful = labels[tally.doubtful]
+    if validation.name == "leave-one-out":
+        pareto_k = pd.Series(study.loo[1], labels, name="pareto_k")
+    return Path(
+        names[order].tolist(),
+        subsets,
+        table,
+        own,
+        pd.DataFrame(scores[:, 0].T, labels[tested], [*sizes, "reference"]),
+        proportions,
+        pareto_k,
+        doubtful if reference.refit else doubtful[:0],
+        doubtful[:0] if reference.refit else doubtful,
+        _account(reference, plan, validation.name, doubtful),
+        len(problem.candidates),
+        finish,
+    )
+
+
+def _account(reference: Reference, plan: Plan, validation: str, doubtful: pd.Index) -> list[str]:
+    design, problem = reference.design, reference.design.problem
+    lines = [
+        f"{plan.method.capitalize()} search for {problem.response_name} ({reference.family.name}): "
+        f"{len(problem.y):,} rows, up to {plan.max_size} of {len(problem.candidates):,} terms"
+    ]
+    if design.dropped:
+        lines.append(f"{design.dropped:,} rows dropped")
+    if problem.forced:
+        lines.append(f"Always in: {listing(problem.terms[j].name for j in problem.forced)}")
+    if not validation:
+        lines.append("Not validated")
+    elif plan.validate_search:
+        lines.append(f"Validated by {validation}, with the search repeated in every fold")
+    elif validation.endswith("test rows"):
+        lines.append(f"Validated on {validation}")
+    else:
+        lines.append(f"Scored by {validation}, but the search saw every row: elpd is optimistic")
+    if len(doubtful):
+        high = (
+            f"Pareto k is above {psis.threshold(len(reference.posterior)):.2f} in "
+            f"{len(doubtful):,} of {len(problem.y):,} rows ({listing(doubtful)})"
+        )
+        lines.append(
+            f"{high}; the reference was refitted without each"
+            if reference.refit
+            else f"{high}, so their leave-one-out scores may be too good. Use more draws, or give "
+            "the reference a refit= function so that those rows are left out exactly."
+        )
+    return lines

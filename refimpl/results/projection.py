@@ -1,0 +1,143 @@
+"""The result of `ri.project`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl._backend import twin
+from refimpl._types import Backend, Floats
+from refimpl.errors import InputError
+from refimpl.families import Family
+from refimpl.inputs import Design
+from refimpl.results.checks import interval_levels
+from refimpl.results.summary import Summary
+from refimpl.selection.draws import Draws, chunks
+from refimpl.selection.projector import Submodel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Projection:
+    """A submodel's posterior, inherited from a reference.
+
+    Attributes
+    ----------
+    terms : list of str
+        The submodel's terms, forced ones first.
+    weights : numpy.ndarray
+        The weight of each row of `draws`. They are equal unless the rows are clusters.
+    kl_draws : numpy.ndarray
+        For each draw or cluster, its divergence to the submodel, as a mean over the rows.
+    kl : float
+        The weighted mean of `kl_draws`: 0 if the submodel loses nothing.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        family: Family,
+        reference: Draws,
+        terms: list[int],
+        coefficients: Floats,
+        submodel: Submodel,
+        weights: Floats,
+        backend: Backend,
+    ) -> None:
+        self.design, self.family, self.weights = design, family, weights
+        self.terms = [design.problem.terms[j].name for j in terms]
+        self.kl_draws, self.kl = submodel.kl, float(weights @ submodel.kl)
+        self._reference, self._terms, self._backend = reference, terms, backend
+        self._coefficients, self._dispersion = coefficients, submodel.dispersion
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """A row for each draw or cluster: Intercept, the design columns, and sigma if Gaussian."""
+        return self._labelled(self._coefficients, self._dispersion)
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """The mean and sd of each column of `draws`. Clusters hide the spread within them."""
+        values = self.draws.to_numpy()
+        mean = self.weights @ values
+        sd = np.sqrt(self.weights @ (values - mean) ** 2)
+        return pd.DataFrame({"mean": mean, "sd": sd}, index=self.draws.columns)
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: float | None = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """The posterior mean at new rows, or at the training rows, with a central interval.
+
+        `new` needs only the submodel's own variables, and the offset if there is one. For a
+        Gaussian response the interval holds a new response, whose precision `weights` gives. For
+        other families it holds the mean: a probability, or an expected count.
+        """
+        levels = interval_levels(interval)
+        rows = self.design.new_rows(new, terms=self._terms, weights=weights, offset=offset)
+        table = np.empty((len(rows.index), 1 + len(levels)))
+        for part in chunks(len(table), len(self.weights)):
+            eta = rows.X[part] @ self._coefficients[:, 1:].T + self._coefficients[:, 0]
+            mean = self.family.mean(eta + rows.offset[part, None])
+            table[part, 0] = mean @ self.weights
+            for i, level in enumerate(levels, 1):
+                table[part, i] = self._quantile(mean, rows.weights[part], level)
+        return pd.DataFrame(table, rows.index, ["mean", "lower", "upper"][: table.shape[1]])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw each parameter's posterior before and after projection."""
+        from refimpl.plots import projected_draws
+
+        if not self._reference.linear or len(self.weights) < len(self._reference):
+            raise InputError(
+                "This plot compares coefficients draw by draw. It needs a reference that has "
+                "coefficients, and a projection with clusters=None."
+            )
+        columns = np.r_[0, 1 + self.design.problem.columns_of(self._terms)]
+        before = self._labelled(self._reference.values[:, columns], self._reference.dispersion)
+        return projected_draws(before, self.draws, ax=ax)
+
+    def summary(self) -> Summary:
+        """The terms, the loss and the coefficients."""
+        count, total = len(self.weights), len(self._reference)
+        what = f"{total:,} draws" if count == total else f"{count:,} clusters of {total:,} draws"
+        lines = [
+            f"Projection for {self.design.problem.response_name} ({self.family.name}) onto "
+            f"{', '.join(self.terms) or 'the intercept'}",
+            f"{what}; mean KL divergence {self.kl:.4g} a row",
+        ]
+        return Summary(lines, {"Coefficients": self.coef})
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _labelled(self, coefficients: Floats, dispersion: Floats | None) -> pd.DataFrame:
+        problem = self.design.problem
+        names = ["Intercept", *(problem.column_names[c] for c in problem.columns_of(self._terms))]
+        if dispersion is None:
+            return pd.DataFrame(coefficients, columns=names, copy=True)
+        values = np.vstack([coefficients.T, dispersion]).T
+        return pd.DataFrame(values, columns=[*names, self.family.dispersion], copy=False)
+
+    def _quantile(self, mean: Floats, precision: Floats, level: float) -> Floats:
+        if self.family.name == "gaussian":
+            assert self._dispersion is not None
+            scale = self._dispersion / np.sqrt(precision[:, None])
+            normal = np.full(len(self.weights), np.inf)
+            quantile = twin("quantiles", self._backend).mixture_quantile
+            return quantile(mean, scale, normal, self.weights, level)
+        order = np.argsort(mean, axis=1)
+        below = (np.cumsum(self.weights[order], axis=1)[:, :-1] < level).sum(axis=1)
+        rows = np.arange(len(mean))
+        return mean[rows, order[rows, below]]

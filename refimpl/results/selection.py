@@ -1,0 +1,175 @@
+"""The result of `ri.select`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl._types import Floats
+from refimpl.errors import AccuracyWarning, InputError
+from refimpl.families import Family
+from refimpl.problem import Problem
+from refimpl.results.projection import Projection
+from refimpl.results.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ELPD_COLUMNS = ("elpd", "elpd_se", "diff", "diff_se")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Path:
+    """The submodel of each size, and how well each predicts.
+
+    Attributes
+    ----------
+    ranking : list of str
+        The terms in the order in which they first enter. Forced terms are not ranked.
+    subsets : list of tuple
+        The terms of the submodel of each size, from 0.
+    table : pandas.DataFrame
+        By size: the `term` that enters; `elpd`, and its `diff` from the reference's; `rmse` and
+        `rmse_diff`; for a binomial response `accuracy` and `accuracy_diff`; the standard error of
+        each; and `kl`, the projection loss on the training rows.
+    reference : pandas.Series
+        The reference's own scores on the same held-out rows.
+    pointwise : pandas.DataFrame
+        Each held-out row's log predictive density, by size and for the reference.
+    proportions : pandas.DataFrame or None
+        Sizes by terms: the share of folds in which the term entered at that size. None unless the
+        search was repeated in folds.
+    pareto_k : pandas.Series or None
+        For leave-one-out, each row's Pareto k.
+    refitted, unreliable : pandas.Index
+        The rows whose k was too high: those for which the reference was refitted, and the others.
+    """
+
+    ranking: list[str]
+    subsets: list[tuple[str, ...]]
+    table: pd.DataFrame
+    reference: pd.Series
+    pointwise: pd.DataFrame
+    proportions: pd.DataFrame | None
+    pareto_k: pd.Series | None
+    refitted: pd.Index
+    unreliable: pd.Index
+    _account: list[str]
+    _candidates: int
+    _project: Callable[..., Projection]
+
+    def suggest_size(self, tolerance: float | None = None) -> int | None:
+        """The smallest size whose elpd is within one standard error of the reference's.
+
+        With a `tolerance`, a size also qualifies if it loses no more elpd than that. If none
+        qualifies, this warns and returns None.
+        """
+        self._require_scores()
+        if tolerance is not None and not (isinstance(tolerance, Real) and tolerance >= 0):
+            raise InputError(
+                f"tolerance={tolerance!r} must be the elpd that you can lose: 0 or more, such as 4."
+            )
+        size = self._smallest(tolerance or 0)
+        if size is None:
+            warnings.warn(self._no_size, AccuracyWarning, stacklevel=2)
+        return size
+
+    def project(self, size: int | None = None, **options: Any) -> Projection:
+        """Project onto the submodel of this size, or of the suggested one; see `ri.project`."""
+        if size is None:
+            self._require_scores()
+            if (size := self._smallest(0)) is None:
+                raise InputError(f"{self._no_size} Or name a size.")
+        if not isinstance(size, Integral) or not 0 <= size < len(self.subsets):
+            raise InputError(
+                f"size={size!r} is not on the path, which runs from 0 to {len(self.subsets) - 1}. "
+                "For more, select again with a larger max_size."
+            )
+        return self._project(self.subsets[size], **options)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw each size's elpd against the reference's, and mark the suggested size."""
+        from refimpl.plots import selection_path
+
+        self._require_scores()
+        return selection_path(self.table, self._smallest(0), ax=ax)
+
+    def plot_stability(self, ax: Axes | None = None) -> Axes:
+        """Draw how often each term entered at each size across the folds."""
+        from refimpl.plots import ranking_stability
+
+        if self.proportions is None:
+            raise InputError("The search was not repeated in folds. Use cv and validate_search.")
+        return ranking_stability(self.proportions, ax=ax)
+
+    def summary(self) -> Summary:
+        """How the search was run and validated, the suggested size, and the table."""
+        if self.pointwise.empty:
+            return Summary(self._account, {"Path": self.table[["term", "kl"]]})
+        size = self._smallest(0)
+        lines = [
+            *self._account,
+            f"Reference elpd {self.reference['elpd']:.2f} (se {self.reference['elpd_se']:.2f})",
+            self._no_size
+            if size is None
+            else f"Suggested size {size}: {', '.join(self.subsets[size]) or 'no term'}",
+        ]
+        score = "accuracy" if "accuracy" in self.table else "rmse"
+        return Summary(lines, {"Path": self.table[["term", *ELPD_COLUMNS, score, "kl"]]})
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _smallest(self, tolerance: float) -> int | None:
+        near = self.table["diff"] + np.maximum(self.table["diff_se"], tolerance) >= 0
+        # A submodel that loses nothing is the reference, whatever rounding or clusters make of it.
+        return next(iter(np.flatnonzero(near | (self.table["kl"] < 1e-9)).tolist()), None)
+
+    @property
+    def _no_size(self) -> str:
+        largest = len(self.subsets) - 1
+        fix = "Raise max_size" if largest < self._candidates else "Offer more terms"
+        return (
+            f"No size up to {largest} predicts as well as the reference. {fix}, or give "
+            "suggest_size a larger tolerance."
+        )
+
+    def _require_scores(self) -> None:
+        if self.pointwise.empty:
+            raise InputError("With cv=None nothing was held out to judge by. Select with cv='loo'.")
+
+
+def performance(scores: Floats, tested: Problem, family: Family) -> pd.DataFrame:
+    """A row for each size and a last for the reference, from their scores on the tested rows."""
+    lpd, mean, n = scores[:, 0], scores[:, 1], len(tested.y)
+    share = tested.weights / tested.weights.sum()
+
+    def error(terms: Floats) -> Floats:
+        """The standard error of the sum of the terms."""
+        return np.sqrt(n) * terms.std(axis=1, ddof=1) if n > 1 else np.full(len(terms), np.nan)
+
+    def estimates(names: tuple[str, ...], value: Floats, terms: Floats) -> dict[str, Floats]:
+        columns = value, error(terms), value - value[-1], error(terms - terms[-1])
+        return dict(zip(names, columns, strict=True))
+
+    def named(score: str) -> tuple[str, ...]:
+        return score, f"{score}_se", f"{score}_diff", f"{score}_diff_se"
+
+    table = estimates(ELPD_COLUMNS, lpd.sum(axis=1), lpd)
+    squares = (tested.y - mean) ** 2
+    mse = squares @ share
+    influence = share * (squares - mse[:, None]) / (2 * np.sqrt(mse[:, None]) + 1e-300)
+    table |= estimates(named("rmse"), np.sqrt(mse), influence)
+    if family.name == "binomial":
+        hits = np.where(mean > 0.5, tested.y, 1 - tested.y)
+        table |= estimates(named("accuracy"), hits @ share, share * (hits - hits @ share[:, None]))
+    return pd.DataFrame(table)

@@ -1,0 +1,1 @@
+"""Projection, search and validation, on arrays."""

@@ -1,0 +1,186 @@
+"""Projection for binomial and Poisson responses, by Newton's method on an orthonormal basis."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from refimpl._backend import twin
+from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl.errors import InputError
+from refimpl.families import Family
+from refimpl.problem import Problem
+from refimpl.selection import screening
+from refimpl.selection.draws import ALL, Clusters, Draws, chunks
+from refimpl.selection.projector import Offer, Projector, Submodel, Subset
+
+# Limits on the last Newton step, in units of the linear predictor. That step is still taken, so
+# the error is some ten times smaller, and the error in the loss is its square.
+_PRECISE, _ORDINARY = 1e-12, 1e-5
+_STORED_MEANS = 10**8
+
+
+class GlmProjector(Projector):
+    """The reference's means are stored, unless there are too many; then they are recomputed."""
+
+    def __init__(self, problem: Problem, family: Family, draws: Draws, backend: Backend) -> None:
+        super().__init__(problem, family, draws, backend)
+        self.share = problem.weights / problem.weights.sum()
+        self.offset = np.ascontiguousarray(problem.offset)
+        self.columns = self.Z * np.sqrt(self.share)
+        self._means: Floats | None = None
+        n, self._average = len(self.share), np.zeros(len(self.share))
+        means = np.empty((len(draws), n)) if len(draws) * n <= _STORED_MEANS else None
+        for part in chunks(len(draws), n, 1 << 21):
+            block = self.means(part)
+            self._average += block.sum(axis=0) / len(draws)
+            if means is not None:
+                means[part] = block
+        self._means = means
+        if not self._average.max() < 1e150:
+            raise InputError(
+                "The reference's means overflow, so no projection can converge. Check that the "
+                "draws are on the scale of the columns, and that the offset is a logarithm."
+            )
+
+    def means(self, draws: slice = ALL, rows: slice = ALL) -> Floats:
+        """The reference's means, as draws by rows."""
+        if self._means is not None:
+            return self._means[draws, rows]
+        with np.errstate(over="ignore"):
+            return self.family.mean(self.draws.eta(self.problem, rows, draws))
+
+    def pool(self, weights: Floats, clusters: Clusters) -> Floats:
+        """The means of each fold's clusters, one to a row."""
+        parts = chunks(len(self.share), len(self.draws), 1 << 23)
+        pooled = [clusters.mean(weights, self.means(rows=part)) for part in parts]
+        return np.concatenate(pooled, axis=2).reshape(-1, len(self.share))
+
+    def points(self) -> Floats:
+        rows = slice(None, None, 1 + len(self.share) * len(self.draws) // 10**7)
+        return self.means(rows=rows) * np.sqrt(self.share[rows])
+
+    def directions(self, chosen: Ints, offered: Ints, starts: Ints) -> Floats:
+        """What each term adds to the chosen columns; orthonormal under the weights."""
+        kernel = twin("projection", self.backend)
+        return kernel.new_directions(self.columns, chosen, offered, starts) / np.sqrt(self.share)
+
+    def basis(self, subset: Subset) -> tuple[Floats, Floats]:
+        """An orthonormal basis of a submodel, and a start for its fits: that of the mean draw."""
+        index = self.columns_of(subset)
+        basis = self.directions(index[:0], index, np.array([0, len(index)], dtype=np.intp))
+        basis = basis[basis.any(axis=1)]
+        level = np.clip(self.share @ self._average, 1e-300, None)
+        if self.family.name == "binomial":
+            level = min(level, 1 - 1e-16)
+        start = -basis @ (self.share * self.offset) * np.eye(1, len(basis))
+        start[0, 0] += self.family.linear_predictor(level)
+        return basis, self.fit(basis, self._average[None], start)[0]
+
+    def fit(
+        self, basis: Floats, mu: Floats, start: Floats, tolerance: float = _ORDINARY
+    ) -> tuple[Floats, Floats, Floats]:
+        """Coefficients on the basis, the mean log-likelihood and the last step, for each row."""
+        return twin("glm_projection", self.backend).project_glm(
+            self.family.link,
+            basis,
+            np.ascontiguousarray(mu),
+            self.share,
+            self.offset,
+            np.broadcast_to(start, (len(mu), len(basis))),
+            tolerance,
+        )
+
+    def project_draws(self, subset: Subset, precise: bool = False) -> Submodel:
+        basis, start = self.basis(subset)
+        fits = [
+            self.fit(basis, self.means(part), start, _PRECISE if precise else _ORDINARY)
+            for part in self._batches
+        ]
+        beta, reached, step = (np.concatenate(field) for field in zip(*fits, strict=True))
+        return self._submodel(subset, basis, beta, self._saturated - reached, step)
+
+    def project_clusters(
+        self, subset: Subset, weights: Floats, clusters: Clusters, precise: bool = False
+    ) -> Submodel:
+        (basis, start), mu = self.basis(subset), self.pool(weights, clusters)
+        beta, reached, step = self.fit(basis, mu, start, _PRECISE if precise else _ORDINARY)
+        return self._submodel(subset, basis, beta, self._best_possible(mu) - reached, step)
+
+    def _submodel(
+        self, subset: Subset, basis: Floats, beta: Floats, loss: Floats, step: Floats
+    ) -> Submodel:
+        R = basis * np.sqrt(self.share) @ self.columns[self.columns_of(subset)].T
+        coefficients = twin("projection", self.backend).project_gaussian(R, beta.T)[0].T
+        kl = np.maximum(loss, 0) * self.problem.weights.mean()
+        return Submodel(coefficients, None, kl, ~(step < 1e-7))
+
+    @property
+    def _batches(self) -> list[slice]:
+        return chunks(len(self.draws), len(self.share), 1 << 21)
+
+    @cached_property
+    def _saturated(self) -> Floats:
+        return np.concatenate([self._best_possible(self.means(part)) for part in self._batches])
+
+    def _best_possible(self, mu: Floats) -> Floats:
+        """The mean log-likelihood of a model that gives back `mu` itself."""
+        rest = -mu if self.family.name == "poisson" else (1 - mu) * np.log(1 - mu + 1e-300)
+        return (mu * np.log(mu + 1e-300) + rest) @ self.share
+
+    def criterion(self, weights: Floats, clusters: Clusters) -> GlmGain:
+        return GlmGain(self, weights, clusters)
+
+    def seconds(self, size: int) -> float:
+        return 2e-9 * len(self.share) * (size + 8)
+
+
+class GlmGain:
+    """Fits a candidate only where bounds cannot tell whether it is the best."""
+
+    def __init__(self, projector: GlmProjector, weights: Floats, clusters: Clusters) -> None:
+        self.projector, self.weights, self.clusters = projector, weights, clusters
+        self.mass = clusters.mass(weights)
+        self.canonical = projector.family.link in ("logit", "log")
+        work = len(clusters) * projector.Z.size
+        self.shares_fits = self.canonical and len(projector.share) >= 500
+        self.folds_at_once = len(weights) if self.shares_fits else 1 + 10**7 // work
+
+    def __call__(self, subset: Subset, offer: Offer, folds: Ints) -> Floats:
+        projector = self.projector
+        basis, start = projector.basis(subset)
+        directions = projector.directions(projector.columns_of(subset), offer.columns, offer.starts)
+        node = screening.Node(basis, start, directions, offer.starts)
+        alive = np.ones((len(folds), len(offer.terms)), dtype=bool)
+        if self.shares_fits and len(folds) >= 8:
+            alive = screening.shared_contenders(projector, node, self.weights, folds, self.clusters)
+        gain = np.where(alive, 0, -np.inf)
+        undecided = np.flatnonzero(alive.sum(axis=1) > 1)
+        for part in chunks(len(undecided), len(self.clusters) * directions.size, 1 << 19):
+            at = undecided[part]
+            gain[at] = self._gains(node, folds[at], alive[at])
+        return gain
+
+    def _gains(self, node: screening.Node, folds: Ints, alive: Bools) -> Floats:
+        projector, mass = self.projector, self.mass[folds]
+        mu = projector.pool(self.weights[folds], self.clusters)
+        beta, before, _ = projector.fit(node.basis, mu, node.start)
+        if self.canonical:
+            bounds = screening.score_bounds(projector, node, mu, beta)
+            alive = screening.contenders(mass, *bounds, alive)
+        contested = alive & (alive.sum(axis=1, keepdims=True) > 1)
+        after = twin("glm_projection", projector.backend).project_extensions(
+            projector.family.link,
+            node.basis,
+            mu,
+            projector.share,
+            projector.offset,
+            beta,
+            _ORDINARY,
+            node.directions,
+            node.starts,
+            np.repeat(contested, mass.shape[1], axis=0),
+        )
+        gain = screening.over_clusters(mass, after - before[:, None])
+        return np.where(alive & ~contested, 0, gain)

@@ -1,0 +1,50 @@
+"""Searches that are refused at once, because they would not fit in memory or would not finish."""
+
+from refimpl.errors import InputError
+from refimpl.families import Family
+from refimpl.problem import Problem
+from refimpl.selection.validation import Plan
+
+MAX_WEIGHTS = 5 * 10**8
+"""Rows times draws, for leave-one-out."""
+MAX_EXHAUSTIVE_TERMS = 40
+MAX_NESTED_ROWS = 2_000
+"""Where each leave-one-out fold runs a leave-one-out of its own."""
+MAX_REFITTED_ROWS = 10_000
+"""Where each leave-one-out fold fits GLMs to all the rows."""
+
+
+def require_feasible(problem: Problem, family: Family, draws: int, plan: Plan, loo: bool) -> None:
+    n, glm = len(problem.y), family.name in ("binomial", "poisson")
+    if plan.method == "exhaustive":
+        if glm or plan.criterion != "kl" or plan.search_clusters != 1:
+            raise InputError(
+                "An exhaustive search needs a Gaussian or latent family, criterion='kl' and "
+                "search_clusters=1. Use method='forward'."
+            )
+        if len(problem.candidates) > MAX_EXHAUSTIVE_TERMS:
+            raise InputError(
+                f"An exhaustive search takes at most {MAX_EXHAUSTIVE_TERMS} terms, and there are "
+                f"{len(problem.candidates):,}. Use method='forward'."
+            )
+    if (loo or plan.criterion == "cv") and n * draws > MAX_WEIGHTS:
+        raise InputError(
+            f"Leave-one-out weighs each of {draws:,} draws for each of {n:,} rows, past the limit "
+            f"of {MAX_WEIGHTS:,} weights. Use cv=10 or test= with criterion='kl', or fewer draws "
+            "(see Reference.from_fit)."
+        )
+    searches = loo and plan.validate_search
+    for applies, cause, limit in (
+        (searches and plan.criterion == "cv", "criterion='cv'", MAX_NESTED_ROWS),
+        (
+            searches and family.link in ("probit", "cloglog"),
+            f"a {family.link} link",
+            MAX_REFITTED_ROWS,
+        ),
+        (loo and glm and plan.eval_clusters, "eval_clusters in a GLM", MAX_REFITTED_ROWS),
+    ):
+        if applies and n > limit:
+            raise InputError(
+                f"With {cause}, leave-one-out takes at most {limit:,} rows, and there are {n:,}. "
+                "Use cv=10 or test=."
+            )

@@ -1,0 +1,154 @@
+"""What Gaussian and GLM projection share: standardized columns, and the form of an answer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl.families import Family
+from refimpl.problem import Problem
+from refimpl.reference import linalg
+from refimpl.reference.tolerance import RANK_TOLERANCE
+from refimpl.selection.draws import Clusters, Draws
+
+Subset: TypeAlias = tuple[int, ...]
+"""Terms, in increasing order. Forced terms are in every submodel and are not listed."""
+
+
+class Submodel(NamedTuple):
+    """A row for each projected draw or cluster."""
+
+    coefficients: Floats
+    """Of the intercept and the standardized columns."""
+    dispersion: Floats | None
+    kl: Floats
+    """The divergence that is left, averaged over the rows."""
+    unsettled: Bools | None = None
+    """Where the divergence has converged but the coefficients are still on the move."""
+
+
+class Offer(NamedTuple):
+    """The terms that may join a subset. Term t has `columns[starts[t]:starts[t + 1]]`."""
+
+    terms: Ints
+    columns: Ints
+    starts: Ints
+
+
+class Criterion(Protocol):
+    """What a forward search maximises."""
+
+    folds_at_once: int
+
+    def __call__(self, subset: Subset, offer: Offer, folds: Ints) -> Floats:
+        """Each fold's gain from each term. A term that cannot be the best may get -inf."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Centres and scales in the weighted inner product. Column 0 is the intercept."""
+
+    centre: Floats
+    scale: Floats
+
+    def apply(self, X: Floats) -> Floats:
+        """The standardized columns of other rows, one to a row."""
+        return (np.vstack([np.ones(len(X)), X.T]) - self.centre[:, None]) / self.scale[:, None]
+
+
+def standardize(problem: Problem) -> tuple[Floats, Scaling]:
+    """The intercept and the design columns, one to a row. A constant column becomes zeros."""
+    X, share = problem.X, problem.weights / problem.weights.sum()
+    Z = np.ones((1 + X.shape[1], len(X)))
+    # Centring on a row first is exact for a constant column, and for one with a distant origin.
+    origin = X[share.argmax()]
+    slopes = np.subtract(X.T, origin[:, None], out=Z[1:])
+    shift = slopes @ share
+    slopes -= shift[:, None]
+    scale = np.sqrt(np.einsum("ji,ji,i->j", slopes, slopes, share))
+    scale[scale == 0] = 1
+    slopes /= scale[:, None]
+    return Z, Scaling(np.r_[0, origin + shift], np.r_[1, scale])
+
+
+class Projector(ABC):
+    """Projects one set of draws onto any subset of terms, on the rows of one problem."""
+
+    columns: Floats
+    """The standardized columns, of length 1 or 0, in coordinates where weights are all equal."""
+
+    def __init__(self, problem: Problem, family: Family, draws: Draws, backend: Backend) -> None:
+        self.problem, self.family, self.draws, self.backend = problem, family, draws, backend
+        self.Z, self.scaling = standardize(problem)
+        self._owner = np.array([j for j, term in enumerate(problem.terms) for _ in term.columns])
+        self._free = np.array([not term.forced for term in problem.terms])
+        self._children = [(j, term.parents) for j, term in enumerate(problem.terms) if term.parents]
+        self._always = np.r_[0, 1 + problem.columns_of(problem.forced)]
+
+    def columns_of(self, subset: Subset) -> Ints:
+        """The rows of `Z` in a submodel: the intercept, the forced terms, then the subset."""
+        return np.concatenate([self._always, 1 + self.problem.columns_of(list(subset))])
+
+    def offer(self, subset: Subset) -> Offer:
+        """The terms that are out, and whose parents are all in."""
+        out = self._free.copy()
+        out[list(subset)] = False
+        allowed = out.copy()
+        allowed[[j for j, parents in self._children if any(out[i] for i in parents)]] = False
+        terms, columns = np.flatnonzero(allowed), np.flatnonzero(allowed[self._owner])
+        starts = np.append(np.searchsorted(self._owner[columns], terms), len(columns))
+        return Offer(terms, 1 + columns, starts)
+
+    def clusters(self, count: int, rng: np.random.Generator) -> Clusters:
+        """Group the draws by their predictions."""
+        return Clusters.find(self.points(), count, rng)
+
+    def raw(self, subset: Subset, coefficients: Floats) -> Floats:
+        """Coefficients on the columns' own scale; the shortest, if the columns are redundant."""
+        index = self.columns_of(subset)
+        centre, scale = self.scaling.centre[index], self.scaling.scale[index]
+        to_raw = np.diag(1 / scale)
+        to_raw[:, 0] -= centre / scale
+        null = self._null_space(index)
+        if len(null):
+            sizes, null = np.abs(null) @ np.abs(to_raw), null @ to_raw
+            null[np.abs(null) <= RANK_TOLERANCE * sizes] = 0
+            to_raw = linalg.residual(null.T, to_raw.T).T
+        return coefficients @ to_raw
+
+    def _null_space(self, index: Ints) -> Floats:
+        """A row for each redundant column: the combination with earlier ones that vanishes."""
+        X = self.columns[index].T
+        if (np.abs(np.diagonal(np.linalg.qr(X, mode="r"))) > 1e-8).sum() == len(index):
+            return np.empty((0, len(index)))
+        kept = linalg.gram_schmidt(X).any(axis=0)
+        null = np.eye(len(index))[~kept]
+        null[:, kept] = -linalg.least_squares(X[:, kept], X[:, ~kept]).T
+        # Rounding noise on a column in tiny units would swamp the true entries.
+        return np.where(np.abs(null) > RANK_TOLERANCE, null, 0)
+
+    @abstractmethod
+    def points(self) -> Floats:
+        """The draws as points, close together if they predict alike."""
+
+    @abstractmethod
+    def project_draws(self, subset: Subset, precise: bool = False) -> Submodel:
+        """Project each draw. `precise` asks for coefficients, not only predictions, in full."""
+
+    @abstractmethod
+    def project_clusters(
+        self, subset: Subset, weights: Floats, clusters: Clusters, precise: bool = False
+    ) -> Submodel:
+        """Project each cluster under each fold's weights; the folds vary slowest."""
+
+    @abstractmethod
+    def criterion(self, weights: Floats, clusters: Clusters) -> Criterion:
+        """The fall in projection loss, for each fold's weights."""
+
+    @abstractmethod
+    def seconds(self, size: int) -> float:
+        """Roughly what projecting one draw costs. It only sizes the tasks."""
