@@ -23,6 +23,7 @@ from refimpl.inputs.tables import positions
 
 def bma(options: Namespace) -> int:
     fit = _average(options, max_size=options.max_size)
+    _save_plot(fit, options.plot)
     if options.json:
         _print_json(
             inclusion=fit.inclusion.to_dict(),
@@ -34,7 +35,6 @@ def bma(options: Namespace) -> int:
         )
     else:
         print(fit.summary())
-    _save_plot(fit, options.plot)
     return 0
 
 
@@ -47,17 +47,21 @@ def select(options: Namespace) -> int:
         reference = ri.horseshoe(*_data(options), **_model(options))
     path = ri.select(reference, cv=options.cv, max_size=options.max_size, **_computation(options))
     size = path.suggest_size(tolerance=options.tolerance)
+    selected = None if size is None else path.subsets[size]
+    _save_plot(path, options.plot)
     if options.json:
         _print_json(
             ranking=list(path.ranking),
             suggested_size=size,
-            selected=None if size is None else list(path.ranking[:size]),
+            selected=selected,
             path=path.table.rename_axis("size").reset_index().to_dict("records"),
             **_rows(reference),
         )
     else:
         print(path.summary())
-    _save_plot(path, options.plot)
+        if options.tolerance is not None and selected is not None:
+            terms = ", ".join(selected) or "no term"
+            print(f"\nWith a tolerance of {options.tolerance:g} elpd, size {size}: {terms}")
     return 0
 
 
@@ -88,7 +92,8 @@ def _average(options: Namespace, **more: Any) -> Any:
         more["model_prior"] = _prior(
             options.model_prior, "model prior", MODEL_PRIORS, ri.model_priors
         )
-    return ri.bma(*_data(options), method=options.method, **_model(options), **more)
+    first, second = _data(options)
+    return ri.bma(first, second, method=options.method, **_model(options), **more)
 
 
 def _model(options: Namespace) -> dict[str, Any]:
@@ -114,6 +119,9 @@ def _data(options: Namespace) -> tuple[Any, Any]:
         na=options.na or MISSING,
     )
     positions(frame, options.exclude + options.factor)
+    for role in ("target", "weights", "offset"):
+        if getattr(options, role) in options.exclude:
+            raise InputError(f"--exclude names the {role} column. It is no predictor anyway.")
     for name in options.factor:
         frame[name] = frame[name].convert_dtypes().astype("category")
     frame = frame.drop(columns=options.exclude)

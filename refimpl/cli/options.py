@@ -39,7 +39,7 @@ _KEYWORD = re.compile(
 _REWORDED = [
     (r"write C\(`?(.+?)`?\)(?=\.| to)", r"pass --factor '\1'"),
     (r"\('\. - `?(.+?)`?'\)", r"(--exclude '\1')"),
-    (r"mark them as missing", "mark them as missing with --na"),
+    (r"(mark them|Mark those cells) as missing", r"\g<0> with --na"),
     (r"Read the file with decimal=',' or thousands=','", "Write them all in one style"),
 ]
 

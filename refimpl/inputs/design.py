@@ -17,7 +17,7 @@ from refimpl.inputs.expressions import Expression
 from refimpl.inputs.formula import Code, Formula, columns_in, parse
 from refimpl.inputs.heredity import parents
 from refimpl.inputs.matrix import Layout
-from refimpl.inputs.messages import listing, unknown
+from refimpl.inputs.messages import leave_out, listing, unknown
 from refimpl.inputs.response import Coding, read_weights, require_varying_response
 from refimpl.inputs.tables import (
     as_column,
@@ -174,7 +174,7 @@ def read_design(
 
     used = columns_in([*(part for term in formula.terms for part in term), *codes.values()])
     fix = "Fill them in, or pass missing='drop' to drop those rows." if missing == "error" else None
-    kept = complete_rows(frame, used, columns.values(), fix=fix)
+    kept = complete_rows(frame, used, columns.values(), fix=fix, refuse_empty=True)
     if "weights" in columns:
         kept[kept] = read_weights(columns["weights"][kept], family) > 0
     n = int(np.count_nonzero(kept))
@@ -289,6 +289,6 @@ def _require_variation(X: Floats, terms: tuple[Term, ...]) -> None:
     flags = varies.tolist()
     if constant := [t.name for t in terms if not (t.columns and all(flags[k] for k in t.columns))]:
         raise InputError(
-            f"A constant column repeats the intercept, and {listing(constant)} never varies. "
-            "Remove it from the predictors."
+            f"{listing(constant)} never varies, and a constant column repeats the intercept. "
+            f"{leave_out(constant[0])}."
         )

@@ -13,6 +13,15 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     return ", ".join(shown[:limit]) + rest
 
 
+def quoted(name: object) -> str:
+    """A column's name as a formula writes it."""
+    return str(name) if str(name).isidentifier() else f"`{name}`"
+
+
+def leave_out(name: object) -> str:
+    return f"Leave it out ('. - {quoted(name)}')"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the likeliest one that is."""
     folded = {option.casefold(): option for option in known}

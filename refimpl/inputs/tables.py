@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from refimpl.errors import InputError
-from refimpl.inputs.messages import listing, unknown
+from refimpl.inputs.messages import leave_out, listing, unknown
 
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 200_000
@@ -147,7 +147,12 @@ def as_column(values: Any, role: str, frame: pd.DataFrame) -> pd.Series:
 
 
 def complete_rows(
-    frame: pd.DataFrame, names: Sequence[str], others: Iterable[pd.Series], *, fix: str | None
+    frame: pd.DataFrame,
+    names: Sequence[str],
+    others: Iterable[pd.Series],
+    *,
+    fix: str | None,
+    refuse_empty: bool = False,
 ) -> np.ndarray:
     """Mark the rows with no missing value. If `fix` is given, any other row is an error."""
     absent = frame.isna().to_numpy(dtype=bool)[:, positions(frame, names)]
@@ -156,6 +161,8 @@ def complete_rows(
     if absent.any():
         complete &= ~absent.any(axis=1)
         counts = dict(zip(names, absent.sum(axis=0), strict=True))
+        if refuse_empty and (empty := [name for name in names if counts[name] == len(frame)]):
+            raise InputError(f"Every value of {listing(empty)} is missing. {leave_out(empty[0])}.")
     for column in others:
         gaps = np.asarray(column.array.isna())
         complete &= ~gaps

@@ -6,13 +6,14 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from refimpl._types import Floats
 from refimpl.errors import InputError
-from refimpl.inputs.messages import listing
+from refimpl.inputs.messages import leave_out, listing, quoted
 
 MAX_TEXT_LEVELS = 50
 
@@ -74,13 +75,13 @@ def _refuse_disguised(column: pd.Series, values: list[Any], *, can_be_factor: bo
     """Refuse dates, complex numbers, and numbers stored as text."""
     name = column.name
     sample = [str(value) for value in values[:: 1 + len(values) // 200]]
-    otherwise = f" If they are categories, write C({_quoted(name)})." if can_be_factor else ""
+    otherwise = f" If they are categories, write C({quoted(name)})." if can_be_factor else ""
     kind = pd.api.types.infer_dtype(values)
     if kind == "complex":
         raise InputError(f"Column {name!r} holds complex numbers. Pass real ones.")
     if kind in _TEMPORAL_OBJECTS or _mostly(_DATE, sample):
         raise InputError(
-            f"Column {name!r} holds dates or times, such as {sample[0]!r}. Leave it out, or "
+            f"Column {name!r} holds dates or times, such as {sample[0]!r}. {leave_out(name)}, or "
             f"turn it into a number such as days since the start.{otherwise}"
         )
     if _mostly(_NUMBER, sample) or _mostly(_NUMBER, column.iloc[:: 1 + len(column) // 200]):
@@ -101,10 +102,6 @@ def _refuse_disguised(column: pd.Series, values: list[Any], *, can_be_factor: bo
 
 def _mostly(pattern: re.Pattern[str], values: Collection[Any]) -> bool:
     return 2 * sum(bool(pattern.fullmatch(str(value))) for value in values) > len(values)
-
-
-def _quoted(name: object) -> str:
-    return str(name) if str(name).isidentifier() else f"`{name}`"
 
 
 def levels_of(column: pd.Series) -> tuple[Any, ...]:
@@ -162,7 +159,8 @@ def read_variable(column: pd.Series) -> Number | Factor:
     if holds_numbers(column):
         return Number(name)
     levels = levels_of(column)
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if declared:
         too_many = len(levels) > max(len(column) / 2, MAX_TEXT_LEVELS) or len(levels) == len(column)
     else:
         _refuse_disguised(column, list(levels), can_be_factor=True)
@@ -170,7 +168,28 @@ def read_variable(column: pd.Series) -> Number | Factor:
     if too_many:
         raise InputError(
             f"Column {name!r} has {len(levels):,} different labels in {len(column):,} rows, so it "
-            f"looks like an identifier. Leave it out ('. - {_quoted(name)}'), or write "
-            f"C({_quoted(name)}) to give each label a coefficient."
+            f"looks like an identifier. {leave_out(name)}, or write C({quoted(name)}) to give "
+            "each label a coefficient."
         )
+    if not declared:
+        _refuse_misspelt(name, levels)
     return Factor(name, levels)
+
+
+def _refuse_misspelt(name: str, levels: tuple[Any, ...]) -> None:
+    """Refuse a blank label, and two that differ only in case, spacing, a full stop or encoding."""
+    seen: dict[str, Any] = {}
+    for level in levels:
+        key = " ".join(normalize("NFKC", str(level)).casefold().split()).removesuffix(".")
+        if not key:
+            problem = f"the blank label {level!r}. Mark those cells as missing"
+        elif key in seen:
+            problem = (
+                f"the labels {seen[key]!r} and {level!r}, which look alike. Spell them one way"
+            )
+        else:
+            seen[key] = level
+            continue
+        raise InputError(
+            f"Column {name!r} has {problem}, or write C({quoted(name)}) to keep them as they are."
+        )
