@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from refimpl._kernels.dense cimport cholesky, dot, solve_lower, solve_upper
 from refimpl._kernels.links cimport CLOGLOG, LOG, LOGIT, PROBIT, RowTerms, row_terms
-from refimpl._kernels.simd cimport lane_sum, load, splat, store, vec
+from refimpl._kernels.simd cimport lane_sum, load, splat, store, vec, vlog, vmax, vmin
 
 cdef enum:
     TILE = 16
@@ -18,6 +18,7 @@ cdef struct Fit:
     double tolerance, damping, log_likelihood, size
     double ridge  # the precision of a normal prior on every coefficient but the first `flat`
     Py_ssize_t flat
+    bint binary  # every weight is 1, so that one log serves the product of many rows
     bint fisher  # leave Fisher's weights in `curvature`
     double* X  # column j of tile t starts at (t * room + j) * TILE
     double* mu
@@ -32,15 +33,18 @@ cdef struct Fit:
     double* beta
 
 
-cdef inline vec tile_dot(const double* x, const vec* y) noexcept nogil:
-    return (load(x) * y[0] + load(x + 4) * y[1]) + (load(x + 8) * y[2] + load(x + 12) * y[3])
+cdef inline void add_tile_dot(double* sums, const double* x, const vec* y) noexcept nogil:
+    cdef vec total = load(sums) + load(x) * y[0]
+    store(sums, total + load(x + 4) * y[1] + load(x + 8) * y[2] + load(x + 12) * y[3])
 
 
-cdef inline double evaluate_link(const Fit* fit, const double* beta, int link) noexcept nogil:
+cdef inline double evaluate_link(
+    const Fit* fit, const double* beta, int link, bint binary
+) noexcept nogil:
     cdef Py_ssize_t t, j, v, row, k = fit.k
     cdef vec eta[4]
     cdef vec score[4]
-    cdef vec b, w, total = splat(0.0)
+    cdef vec b, y, w, total = splat(0.0), product = splat(1.0)
     cdef RowTerms terms
     cdef bint fisher = fit.fisher
     cdef const double* x
@@ -56,13 +60,20 @@ cdef inline double evaluate_link(const Fit* fit, const double* beta, int link) n
                 eta[v] = eta[v] + b * load(x + j * TILE + 4 * v)
         for v in range(4):
             row = t * TILE + 4 * v
-            terms = row_terms(link, eta[v], load(fit.mu + row))
-            w = load(fit.weights + row)
-            total = total + w * terms.log_likelihood
+            y, w = load(fit.mu + row), load(fit.weights + row)
+            terms = row_terms(link, eta[v], y)
+            if binary:  # take the log of the likelier outcome's probability later, in a product
+                b = y - terms.score
+                product = product * (splat(1.0) - w * vmin(b, splat(1.0) - b))
+                total = total + w * (y * eta[v] - vmax(eta[v], splat(0.0)))
+            else:
+                total = total + w * terms.log_likelihood
             score[v] = w * terms.score
             store(fit.curvature + row, w * (terms.information if fisher else terms.curvature))
+        if binary and (t % 64 == 63 or t == fit.tiles - 1):
+            total, product = total + vlog(product), splat(1.0)
         for j in range(k):
-            store(sums + 4 * j, load(sums + 4 * j) + tile_dot(x + j * TILE, score))
+            add_tile_dot(sums + 4 * j, x + j * TILE, score)
     for j in range(k):
         fit.gradient[j] = lane_sum(load(sums + 4 * j))
     if fit.ridge == 0:
@@ -75,30 +86,48 @@ cdef inline double evaluate_link(const Fit* fit, const double* beta, int link) n
 cdef inline double evaluate(const Fit* fit, const double* beta) noexcept nogil:
     """Return the log-likelihood at beta, and leave its gradient and the rows' curvatures."""
     if fit.link == LOGIT:  # each link gets a loop of its own
-        return evaluate_link(fit, beta, LOGIT)
+        if fit.binary:
+            return evaluate_link(fit, beta, LOGIT, True)
+        return evaluate_link(fit, beta, LOGIT, False)
     if fit.link == LOG:
-        return evaluate_link(fit, beta, LOG)
+        return evaluate_link(fit, beta, LOG, False)
     if fit.link == PROBIT:
-        return evaluate_link(fit, beta, PROBIT)
-    return evaluate_link(fit, beta, CLOGLOG)
+        return evaluate_link(fit, beta, PROBIT, False)
+    return evaluate_link(fit, beta, CLOGLOG, False)
 
 
 cdef inline bint factor_hessian(const Fit* fit) noexcept nogil:
     """H = cholesky((X.T * curvature) @ X). False if the curvatures are not numbers."""
     cdef Py_ssize_t t, i, j, v, k = fit.k
-    cdef vec weighted[4]
+    cdef vec w
+    cdef vec upper[4]
+    cdef vec lower[4]
+    cdef vec column[4]
+    cdef double* below
     cdef const double* x
     cdef double* sums
     cdef double trace, damping = fit.damping
     memset(fit.sums, 0, 2 * k * (k + 1) * sizeof(double))
     for t in range(fit.tiles):
         x, sums = fit.X + t * fit.room * TILE, fit.sums
-        for i in range(k):
+        for i in range(k % 2):
             for v in range(4):
-                weighted[v] = load(fit.curvature + t * TILE + 4 * v) * load(x + i * TILE + 4 * v)
+                upper[v] = load(fit.curvature + t * TILE + 4 * v) * load(x + 4 * v)
+            add_tile_dot(sums, x, upper)
+            sums += 4
+        for i in range(k % 2, k, 2):  # two rows of H share each load of a column
+            for v in range(4):
+                w = load(fit.curvature + t * TILE + 4 * v)
+                upper[v] = w * load(x + i * TILE + 4 * v)
+                lower[v] = w * load(x + (i + 1) * TILE + 4 * v)
+            below = sums + 4 * (i + 1)
             for j in range(i + 1):
-                store(sums, load(sums) + tile_dot(x + j * TILE, weighted))
-                sums += 4
+                for v in range(4):
+                    column[v] = load(x + j * TILE + 4 * v)
+                add_tile_dot(sums + 4 * j, <double*> column, upper)
+                add_tile_dot(below + 4 * j, <double*> column, lower)
+            add_tile_dot(below + 4 * (i + 1), x + (i + 1) * TILE, lower)
+            sums = below + 4 * (i + 2)
     while damping < 1:
         trace, sums = 0, fit.sums
         for i in range(k):
@@ -150,6 +179,7 @@ cdef inline object prepare(
     from refimpl.reference.links import LINKS
 
     fit.ridge, fit.flat, fit.fisher = 0, 0, False
+    fit.binary = (np.asarray(weights) == 1).all()
     fit.link, fit.iterations = LINKS.index(link), MAX_ITERATIONS
     fit.tolerance, fit.damping = tolerance, DAMPING
     fit.k, fit.n, fit.room = columns.shape[0], columns.shape[1], room

@@ -67,6 +67,12 @@ class GlmScorer(Scorer):
         self.data, self.centres, self.lengths = _standardize(problem, family, self.order)
         self.data = self.data._replace(forced=self.forced)
 
+        self.plain = len(self.owners) == len(self.names)
+        # In an enumeration the first terms change most often, so the kernel can reuse most if they
+        # come last. But order also decides which of two redundant columns gets the coefficient.
+        count = len(self.order)
+        self.backward = count <= 32 and np.linalg.matrix_rank(self.data.columns, 1e-8) == count
+
         null = self._fit(np.arange(self.forced)[None], _NO_RIDGE, 0, True)
         if not null.finite.all():
             raise self._no_null_fit(problem, null)
@@ -170,7 +176,9 @@ class GlmScorer(Scorer):
 
     def _chosen(self, models: Bools) -> Ints:
         """Each model's rows of `data.columns`, padded with -1."""
-        own = padded(models if len(self.owners) == len(self.names) else models[:, self.owners])
+        own = padded(models if self.plain else models[:, self.owners])
+        if self.backward:
+            own = np.sort(own)[:, ::-1]
         chosen = np.empty((len(models), self.forced + own.shape[1]), dtype=np.intp)
         chosen[:, : self.forced] = np.arange(self.forced)
         chosen[:, self.forced :] = np.where(own < 0, -1, own + self.forced)
@@ -186,8 +194,9 @@ class GlmScorer(Scorer):
         return np.arange(part.chosen.shape[1]) >= self.forced
 
     def _raw_roots(self, part: _Part) -> Floats:
-        """The maps from whitened coordinates to raw coefficients."""
-        roots = part.fits.root / self.lengths[part.chosen][:, None, :, None]
+        """The maps from whitened coordinates to raw coefficients; it uses up `fits.root`."""
+        roots = part.fits.root
+        roots *= 1 / self.lengths[part.chosen][:, None, :, None]
         roots[:, :, 0] -= (self.centres[part.chosen][:, None, None] @ roots)[:, :, 0]
         return roots
 
@@ -204,7 +213,9 @@ class GlmScorer(Scorer):
         doubt = np.einsum("mc,mc->m", weights, (shrinkage - average) ** 2)[:, None]
         factor = np.where(slopes, average, 1)
         both = roots @ np.stack([factor * whitened, slopes * whitened], axis=2)
-        variance = (roots**2 @ factor[..., None])[..., 0] + doubt * both[..., 1] ** 2
+        variance = (np.square(roots, out=roots) @ factor[..., None])[..., 0] + doubt * both[
+            ..., 1
+        ] ** 2
         return both[..., 0], variance
 
     def _no_null_fit(self, problem: Problem, null: Fits) -> InputError:

@@ -1,4 +1,4 @@
-"""Laplace approximations to the marginal likelihood and the posterior of binomial and Poisson fits."""
+"""Laplace approximations to the marginal likelihood and the posterior of a GLM."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from refimpl.reference.links import row_terms
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 MAX_STEPS = 200
-CONVERGED = 1e-14
+CONVERGED = 1e-13
 """Newton's method stops when its step is this short, in squared standard errors."""
 STALLED = 1e-6
 """Below this, it also stops if its steps no longer shrink: only rounding error is left."""
@@ -68,7 +68,7 @@ def _maximise(data: Data, X: Floats, ridge: Floats, beta: Floats) -> tuple[Float
 
     def objective(beta: Floats) -> float:
         rows = row_terms(data.link, X @ beta + data.offset, data.y)
-        return data.weights @ rows.log_likelihood - ridge @ beta**2 / 2
+        return float(data.weights @ rows.log_likelihood - ridge @ beta**2 / 2)
 
     previous = np.inf
     for _ in range(MAX_STEPS):
@@ -76,7 +76,7 @@ def _maximise(data: Data, X: Floats, ridge: Floats, beta: Floats) -> tuple[Float
         gradient = (data.weights * rows.score) @ X - ridge * beta
         H = (X.T * (data.weights * rows.curvature)) @ X
         step = np.linalg.solve(H + np.diag(ridge + DAMPING * H.trace() + 1e-300), gradient)
-        promise, reached = step @ gradient, objective(beta)
+        promise, reached = float(step @ gradient), objective(beta)
         if promise < CONVERGED or 0.9 * previous < promise < STALLED:
             return beta + step, reached, step @ step < MOVING * data.weights.min()
         while not objective(beta + step) >= reached - 1e-12 * (1 + abs(reached)):

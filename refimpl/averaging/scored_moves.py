@@ -1,0 +1,114 @@
+"""Metropolis moves between models. Each flips a small set of terms, so it is its own inverse."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl._types import Array, Bools, Floats, Ints
+from refimpl.averaging.space import Space
+
+_PARTNERS = 8
+
+
+@dataclass(frozen=True)
+class Moves:
+    """Single terms; pairs of similar terms, which swap or come together; terms with parents."""
+
+    terms: Ints
+    """A row for each move, padded with -1. Move j flips term j alone."""
+    likeness: Floats
+    """For a pair, the share of the narrower term that the other explains; 1 for a family."""
+    totals: Floats
+    """For each term, the weight of the moves that flip it."""
+    by_term: Ints
+    """The moves that flip each term, one term after another."""
+    edges: Floats
+    """Term j's moves share the interval from j to j + 1 by weight; these are their right ends."""
+
+    @classmethod
+    def build(cls, space: Space, rng: np.random.Generator) -> Moves:
+        p = space.terms
+        pairs, likeness = _pairs(space, rng)
+        degrees = np.maximum(np.bincount(pairs.ravel(), np.repeat(likeness + 0.02, 2), p), 0.5)
+        pair_weights = (likeness + 0.02) / np.sqrt(degrees[pairs].prod(axis=1))
+        families = sorted(
+            {
+                (child, *chosen)
+                for child, parents in enumerate(space.parents)
+                for chosen in (parents, *zip(parents))
+                if chosen
+            }
+        )
+        terms = np.full((p + len(pairs) + len(families), max([2, *map(len, families)])), -1)
+        terms[:p, 0], terms[p : p + len(pairs), :2] = np.arange(p), pairs
+        for row, family in zip(terms[p + len(pairs) :], families, strict=True):
+            row[: len(family)] = family
+        family_weights = np.full(len(families), min(0.3, 2 * p / (1 + len(families))))
+        weights = np.r_[np.ones(p), pair_weights, family_weights]
+
+        moves, places = np.nonzero(terms >= 0)
+        order = np.argsort(terms[moves, places], kind="stable")
+        moves, owners = moves[order], terms[moves, places][order]
+        totals = np.bincount(owners, weights[moves])
+        edges = np.cumsum(weights[moves] / totals[owners])
+        edges[-1] = np.inf
+        return cls(
+            terms, np.r_[np.zeros(p), likeness, np.ones(len(families))], totals, moves, edges
+        )
+
+    def propose(
+        self, models: Bools, births: Floats, deaths: Floats, rng: np.random.Generator
+    ) -> tuple[Ints, Floats]:
+        """A move for each model, with the log of the ratio of the chances of return and of going.
+
+        A move's chance is its weight times the sum of its terms' rates, which are `births` for
+        those that are out and `deaths` for those that are in.
+        """
+        ends = np.where(models, deaths * self.totals, births * self.totals).cumsum(axis=1)
+        total, (first, second) = ends[:, -1], rng.random((2, len(models)))
+        anchors = (ends < (first * total)[:, None]).sum(axis=1)
+        moves = self.by_term[self.edges.searchsorted(anchors + second)]
+        terms = self.terms[moves]
+        inside, real = models[np.arange(len(models))[:, None], terms], terms >= 0
+        before = np.where(inside, deaths[terms], births[terms]) * real
+        after = np.where(inside, births[terms], deaths[terms]) * real
+        new_total = total + ((after - before) * self.totals[terms]).sum(axis=1)
+        return moves, np.log(after.sum(axis=1) * total / (before.sum(axis=1) * new_total))
+
+    def apply(self, packed: Array, moves: Ints) -> Array:
+        """Each packed model after its move."""
+        result, rows = packed.copy(), np.arange(len(packed))
+        for terms in self.terms[moves].T:
+            result[rows, terms >> 3] ^= ((terms >= 0) << (terms & 7)).astype(np.uint8)
+        return result
+
+
+def _pairs(space: Space, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Each term with those most like it, and with one more that joins all the terms in a ring."""
+    p, basis, starts = space.terms, space.geometry.basis, space.geometry.starts
+    if p < 2:
+        return np.zeros((0, 2), dtype=np.intp), np.zeros(0)
+    basis, widths = basis.astype(np.float32), np.diff(starts)
+    count, step = min(_PARTNERS, p - 1), max(1, 2**22 // basis.shape[1])
+    ring = rng.permutation(p)
+    following = np.empty_like(ring)
+    following[ring] = np.roll(ring, 1)
+    # The jitter spreads ties, so that many copies do not all choose the same few partners.
+    jitter = rng.random(p + step, dtype=np.float32) * np.float32(1e-3)
+    pairs, values = [], []
+    for start in range(0, p, step):
+        own = np.arange(start, min(start + step, p))
+        likeness = (basis[:, starts[start] : starts[own[-1] + 1]].T @ basis) ** 2
+        if basis.shape[1] > p:
+            likeness = np.add.reduceat(likeness, starts[own] - starts[start], axis=0)
+            likeness = np.add.reduceat(likeness, starts[:-1], axis=1)
+            likeness /= np.minimum.outer(widths[own], widths)
+        likeness[own - start, own] = -1
+        shaken = likeness + np.lib.stride_tricks.sliding_window_view(jitter, p)[: len(own)]
+        partners = np.c_[np.argpartition(shaken, -count)[:, -count:], following[own]]
+        pairs.append(np.c_[np.repeat(own, count + 1), partners.ravel()])
+        values.append(np.take_along_axis(likeness, partners, axis=1).ravel())
+    distinct, first = np.unique(np.sort(np.concatenate(pairs)), axis=0, return_index=True)
+    return distinct, np.concatenate(values)[first].astype(float)
