@@ -366,3 +366,12 @@ def test_near_copies_a_near_perfect_fit_and_wild_weights(strategy):
             known = mp.log(720 * a / (mp.pi**6 * mp.sqrt(mp.det(scale)) * form**7))
             got = fit.log_marginal([f"x{j - 1}" for j in S[1:]])
             assert got == pytest.approx(float(known), abs=1e-6)
+
+
+def test_conjugate_kl_tends_to_a_known_variance():
+    """With D / n far above a / d, the projected variance is D / n and d' is enormous."""
+    X, y = HALD[["x1"]].to_numpy(), 1e7 * HALD.y.to_numpy()
+    fit = ri.bma(X, y, prior=priors.Compatible("kl-conjugate", mean="ols", **STATED))
+    D = 13 * y.var() * np.corrcoef(X[:, 0], y)[0, 1] ** 2
+    known = stats.norm.logpdf(y, y.mean(), np.sqrt(D / 13)).sum()
+    assert fit.log_marginal([]) == pytest.approx(known, abs=1e-8)

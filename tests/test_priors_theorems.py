@@ -52,7 +52,7 @@ WRONG = [
         "expected_posterior_prior",
         {"expected_posterior": lambda f, prior, *a: prior * expected_posterior(f, prior, *a)},
     ),
-    ("expected_posterior_prior", {"intrinsic": g_priors.power_expected_posterior}),
+    ("expected_posterior_prior", {"intrinsic": g_priors.robust}),
     (
         "spike_and_slab",
         {"prior_variances": lambda s, v0, v1: spike_slab.prior_variances(s, v1, v0)},

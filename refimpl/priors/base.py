@@ -65,7 +65,7 @@ class ResidualPrior(Prior, ABC):
     """A prior that sees a model only through its size and residual, so a table can serve it."""
 
     plug_in: ClassVar[bool] = False
-    """Report variances at sigma**2 = scale / shape, not at its posterior mean (BIC and AIC)."""
+    """Report variances at sigma**2 = scale / shape, not at its posterior mean (as BIC does)."""
 
     @abstractmethod
     def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
@@ -31,8 +32,11 @@ class IntrinsicFromAbove(ResidualPrior):
     """Compare each model with the full one, whose intrinsic prior is centred on that model.
 
     The full model's prior changes with each comparison, so the weights are not the posterior of
-    any one prior. Each model's own prior is flat, and its coefficients are not shrunk.
+    any one prior. Each model's own prior is flat: it gets least-squares estimates with their
+    usual variances.
     """
+
+    plug_in: ClassVar[bool] = True
 
     def pole(self, setting: Setting) -> float:
         return setting.full_residual * (1 - 1 / (setting.rank + setting.forced + 1))
@@ -67,7 +71,7 @@ class TrainingSamples(Prior):
     Parameters
     ----------
     count : int
-        How many to draw, at most 20,000. If the data have no more sets of that many rows, all are used.
+        How many to draw, at most 20,000. If the data have no more than that, all are used.
     seed : int
         Picks the samples, and so is a part of the prior.
 

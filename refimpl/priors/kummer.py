@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from refimpl._types import Floats
-from refimpl.reference.special import log_gamma
+from refimpl.reference.special import log_rising, stirling_error
 
 _DEGREE = 11
 _POINTS = chebyshev.chebpts1(_DEGREE + 1)
@@ -68,24 +68,7 @@ def _poisson_mean(p: float, q: float, z: Floats) -> Floats:
     j = first + stride * np.arange(56)
     some = np.maximum(j, 1)
     poisson = some - z - some * np.log1p((some - z) / z) - np.log(2 * np.pi * some) / 2
-    terms = poisson - _stirling(some) + _log_rising(q + j, p - q) - _log_rising(np.array(q), p - q)
+    terms = poisson - stirling_error(some) + log_rising(q + j, p - q) - log_rising(q, p - q)
     terms = np.where(j == 0, -z, terms)
     largest = terms.max(axis=-1)
     return largest + np.log((stride * np.exp(terms - largest[..., None])).sum(axis=-1))
-
-
-def _log_rising(x: Floats, step: float) -> Floats:
-    """log Γ(x + step) - log Γ(x), with no cancellation when x is large."""
-    leading = (x - 0.5) * np.log1p(step / x) + step * (np.log(x + step) - 1)
-    return leading + _stirling(x + step) - _stirling(x)
-
-
-def _stirling(x: Floats) -> Floats:
-    """The error of Stirling's formula for log Γ(x)."""
-    t = 1 / x**2
-    error = np.array((1 / 12 - t * (1 / 360 - t * (1 / 1260 - t / 1680))) / x)
-    small = x[x < 20]
-    error[x < 20] = (
-        log_gamma(small) - (small - 0.5) * np.log(small) + small - math.log(math.tau) / 2
-    )
-    return error

@@ -13,7 +13,7 @@ import numpy as np
 from refimpl._types import Array
 from refimpl.reference.elementary import log
 from refimpl.reference.linalg import inverse, residual
-from refimpl.reference.special import log1p, log_gamma, pi_like
+from refimpl.reference.special import log1p, log_gamma, log_rising, pi_like
 
 Hyperparameters = tuple[Any, Any, Any]
 
@@ -27,7 +27,8 @@ def distances(X_S: Array, y: Array, m: Array) -> tuple[Any, Any, Any]:
 
 def log_student(log_det: Any, form: Any, d: Any, a: Any, n: Any) -> Any:
     """log density of y ~ N(m, σ² V), σ² ~ IGa(d/2, a/2), from log det V and (y-m)' V⁻¹ (y-m)."""
-    constant = log_gamma((d + n) / 2) - log_gamma(d / 2) - n * log(pi_like(a) * a) / 2
+    half = d / (2 * d)  # exact if d is
+    constant = log_rising(d / 2, n * half) - n * log(pi_like(a) * a) / 2
     return constant - log_det / 2 - (d + n) / 2 * log1p(form / a)
 
 
@@ -115,9 +116,10 @@ def closest_conjugate(g: float, d: float, a: float, n: int, r: int, D: Any) -> H
     from scipy.special import digamma, zeta
 
     ratio, precision, log_variance = projected_moments(g, d, a, n, r, D)
-    gap = np.log(precision) + log_variance
+    gap = np.maximum(np.log(precision) + log_variance, 1e-13)  # less is rounding error
     shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     for _ in range(5):  # Newton's method in 1 / shape, for log(shape) - digamma(shape) = gap
         error = np.log(shape) - digamma(shape) - gap
-        shape = 1 / (1 / shape + error / (shape - shape**2 * zeta(2, shape)))
+        slope = np.clip(shape**2 * zeta(2, shape) - shape, 0.5, 1)
+        shape = 1 / (1 / shape - error / slope)
     return g * ratio, 2 * shape, 2 * shape / precision

@@ -8,7 +8,7 @@ of a positive z, and returns g with the log density of log z, so all are integra
 from typing import Any
 
 from refimpl.reference.elementary import log
-from refimpl.reference.special import gamma_half_step, log1p, pi_like
+from refimpl.reference.special import log1p, log_rising, pi_like
 
 
 def log_bayes_factor(g: Any, u: Any, n: Any, size: Any, forced: Any = 1) -> Any:
@@ -40,8 +40,9 @@ def robust(z: Any, n: Any, size: Any, forced: Any = 1) -> tuple[Any, Any]:
 
 def over_beta(z: Any, least: Any, b: Any) -> tuple[Any, Any]:
     """g = least / t, where t = 1 / (1 + z) is Beta(b, b)."""
-    constant = gamma_half_step(b) ** 2 / (4 * pi_like(z))
-    return least * (1 + z), log(constant) / 2 - b * log1p((z - 1) ** 2 / (4 * z))
+    half = b / (2 * b)  # exact if b is
+    constant = log_rising(b, half) - half * log(4 * pi_like(z))
+    return least * (1 + z), constant - b * log1p((z - 1) ** 2 / (4 * z))
 
 
 def intrinsic(z: Any, n: Any, size: Any, forced: Any = 1) -> tuple[Any, Any]:

@@ -23,11 +23,21 @@ def log_gamma(x: Any) -> Any:
     return log(_apply("gamma", x)) if _exact(x) else gammaln(x)
 
 
-def gamma_half_step(x: Any) -> Any:
-    """Γ(x + 1/2) / Γ(x), to full precision however large x is."""
-    from scipy.special import poch
+def stirling_error(x: Any) -> Any:
+    """log Γ(x) less Stirling's formula for it, on floats."""
+    x = np.asarray(x, dtype=float)
+    t, small = 1 / x**2, x[x < 20]
+    error = np.array((1 / 12 - t * (1 / 360 - t * (1 / 1260 - t / 1680))) / x)
+    error[x < 20] = log_gamma(small) - (small - 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
+    return error
 
-    return _apply("gamma", (2 * x + 1) / 2) / _apply("gamma", x) if _exact(x) else poch(x, 0.5)
+
+def log_rising(x: Any, step: Any) -> Any:
+    """log Γ(x + step) - log Γ(x), with no cancellation when x is large."""
+    if _exact(x + step):
+        return log_gamma(x + step) - log_gamma(x)
+    leading = (x - 0.5) * np.log1p(step / x) + step * (np.log(x + step) - 1)
+    return leading + stirling_error(x + step) - stirling_error(x)
 
 
 def pi_like(x: Any) -> Any:
