@@ -118,19 +118,33 @@ class GaussianGain:
 
     def __call__(self, subset: Subset, offer: Offer, folds: Ints) -> Floats:
         projector, mass = self.projector, self.mass[folds]
-        targets = Targets(*(field[folds] for field in self.targets))
-        directions = twin("projection", projector.backend).new_directions(
-            projector.columns, projector.columns_of(subset), offer.columns, offer.starts
-        )
-        gain = (targets.mean.reshape(mass.size, -1) @ directions.T) ** 2
+        mean, outside, noise = (field[folds] for field in self.targets)
+        chosen = projector.columns_of(subset)
+        basis = projector.directions(chosen[:0], chosen, np.array([0, len(chosen)], dtype=np.intp))
+        residual = mean.reshape(mass.size, -1)
+        residual -= residual @ basis.T @ basis
+        gain = self._explained(chosen, basis, residual, offer)
         if len(offer.terms) < len(offer.columns):
             gain = np.add.reduceat(gain, offer.starts[:-1], axis=1)
         if projector.has_variance:
-            sigma = projector.project(subset, targets).dispersion
-            assert sigma is not None
-            gain /= sigma[:, None] ** 2
-            gain = -np.log1p(-np.minimum(gain, 1 - 1e-16)) / 2
-        return np.einsum("fc,fct->ft", mass, gain.reshape(*mass.shape, -1))
+            gain /= -((noise + outside).ravel() + _squares(residual))[:, None]
+            gain = np.log1p(np.maximum(gain, 1e-16 - 1, out=gain), out=gain)
+            mass = mass / -2
+        return (mass[:, None] @ gain.reshape(*mass.shape, -1))[:, 0]
+
+    def _explained(self, chosen: Ints, basis: Floats, residual: Floats, offer: Offer) -> Floats:
+        """(u'μ)² for each target, and each offered column's new direction u."""
+        projector, widths = self.projector, np.diff(offer.starts)
+        # Mostly u is not needed, only the length of the column's residual. That is found by a
+        # subtraction, which fails for a near copy; and a wide term has more to be orthogonal to.
+        left = 1 - _squares((projector.columns @ basis.T)[offer.columns])
+        explained = (residual @ projector.columns.T)[:, offer.columns]
+        explained /= np.sqrt(np.maximum(left, 1e-3))
+        hard = (widths > 1) | (left[offer.starts[:-1]] < 1e-3)
+        if hard.any():
+            at, starts = np.repeat(hard, widths), np.r_[0, np.cumsum(widths[hard])]
+            explained[:, at] = residual @ projector.directions(chosen, offer.columns[at], starts).T
+        return np.square(explained, out=explained)
 
 
 def _squares(x: Floats) -> Floats:

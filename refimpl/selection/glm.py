@@ -11,13 +11,14 @@ from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.problem import Problem
+from refimpl.reference.links import row_terms
 from refimpl.selection import screening
 from refimpl.selection.draws import ALL, Clusters, Draws, chunks
 from refimpl.selection.projector import Offer, Projector, Submodel, Subset
 
 # Limits on the last Newton step, in units of the linear predictor. That step is still taken, so
 # the error is some ten times smaller, and the error in the loss is its square.
-_PRECISE, _ORDINARY = 1e-12, 1e-5
+_PRECISE, _ORDINARY, _LOSS_ONLY = 1e-12, 1e-7, 1e-4
 _STORED_MEANS = 10**8
 
 
@@ -62,9 +63,8 @@ class GlmProjector(Projector):
         return self.means(rows=rows) * np.sqrt(self.share[rows])
 
     def directions(self, chosen: Ints, offered: Ints, starts: Ints) -> Floats:
-        """What each term adds to the chosen columns; orthonormal under the weights."""
-        kernel = twin("projection", self.backend)
-        return kernel.new_directions(self.columns, chosen, offered, starts) / np.sqrt(self.share)
+        """On the rows' own scale, and so orthonormal under the weights."""
+        return super().directions(chosen, offered, starts) / np.sqrt(self.share)
 
     def basis(self, subset: Subset) -> tuple[Floats, Floats]:
         """An orthonormal basis of a submodel, and a start for its fits: that of the mean draw."""
@@ -76,12 +76,14 @@ class GlmProjector(Projector):
             level = min(level, 1 - 1e-16)
         start = -basis @ (self.share * self.offset) * np.eye(1, len(basis))
         start[0, 0] += self.family.linear_predictor(level)
-        return basis, self.fit(basis, self._average[None], start)[0]
+        return basis, self.fit(basis, self._average[None], start, _LOSS_ONLY)[0]
 
     def fit(
         self, basis: Floats, mu: Floats, start: Floats, tolerance: float = _ORDINARY
     ) -> tuple[Floats, Floats, Floats]:
         """Coefficients on the basis, the mean log-likelihood and the last step, for each row."""
+        if len(start) == 1 and len(mu) >= 8:
+            start = start + self._first_steps(basis, mu, start[0])
         return twin("glm_projection", self.backend).project_glm(
             self.family.link,
             basis,
@@ -91,6 +93,14 @@ class GlmProjector(Projector):
             np.broadcast_to(start, (len(mu), len(basis))),
             tolerance,
         )
+
+    def _first_steps(self, basis: Floats, mu: Floats, beta: Floats) -> Floats:
+        """A scoring step for every draw from one point. The score is linear in the mean."""
+        rows = row_terms(self.family.link, beta @ basis + self.offset, np.array([[0.0], [1.0]]))
+        H = basis * (self.share * np.atleast_2d(rows.information)[0]) @ basis.T
+        solved = np.linalg.solve(screening.damped(H[None])[0], basis * self.share).T
+        steps = mu @ (solved * np.diff(rows.score, axis=0).T) + rows.score[0] @ solved
+        return np.where(np.abs(steps).max(axis=1, keepdims=True) < 2, steps, 0)
 
     def project_draws(self, subset: Subset, precise: bool = False) -> Submodel:
         basis, start = self.basis(subset)
@@ -165,22 +175,29 @@ class GlmGain:
     def _gains(self, node: screening.Node, folds: Ints, alive: Bools) -> Floats:
         projector, mass = self.projector, self.mass[folds]
         mu = projector.pool(self.weights[folds], self.clusters)
-        beta, before, _ = projector.fit(node.basis, mu, node.start)
+        beta, before, _ = projector.fit(node.basis, mu, node.start, _LOSS_ONLY)
         if self.canonical:
-            bounds = screening.score_bounds(projector, node, mu, beta)
-            alive = screening.contenders(mass, *bounds, alive)
-        contested = alive & (alive.sum(axis=1, keepdims=True) > 1)
-        after = twin("glm_projection", projector.backend).project_extensions(
-            projector.family.link,
-            node.basis,
-            mu,
-            projector.share,
-            projector.offset,
-            beta,
-            _ORDINARY,
-            node.directions,
-            node.starts,
-            np.repeat(contested, mass.shape[1], axis=0),
-        )
-        gain = screening.over_clusters(mass, after - before[:, None])
-        return np.where(alive & ~contested, 0, gain)
+            lower, upper = screening.score_bounds(projector, node, mu, beta)
+        else:
+            lower = np.zeros((len(mu), alive.shape[1]))
+            upper = lower + np.inf
+        # First settle what has no upper bound; that often decides the rest.
+        for unsure in (np.isinf(upper), np.isfinite(upper)):
+            alive = screening.contenders(mass, lower, upper, alive)
+            contested = alive & (alive.sum(axis=1, keepdims=True) > 1)
+            wanted = unsure & np.repeat(contested, mass.shape[1], axis=0)
+            if wanted.any():
+                after = twin("glm_projection", projector.backend).project_extensions(
+                    projector.family.link,
+                    node.basis,
+                    mu,
+                    projector.share,
+                    projector.offset,
+                    beta,
+                    _LOSS_ONLY,
+                    node.directions,
+                    node.starts,
+                    wanted,
+                )
+                lower[wanted] = upper[wanted] = (after - before[:, None])[wanted]
+        return np.where(alive, screening.over_clusters(mass, lower), -np.inf)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.families import Family
 from refimpl.problem import Problem
@@ -84,7 +85,7 @@ class Projector(ABC):
     def __init__(self, problem: Problem, family: Family, draws: Draws, backend: Backend) -> None:
         self.problem, self.family, self.draws, self.backend = problem, family, draws, backend
         self.Z, self.scaling = standardize(problem)
-        self._owner = np.array([j for j, term in enumerate(problem.terms) for _ in term.columns])
+        self._widths = np.array([len(term.columns) for term in problem.terms])
         self._free = np.array([not term.forced for term in problem.terms])
         self._children = [(j, term.parents) for j, term in enumerate(problem.terms) if term.parents]
         self._always = np.r_[0, 1 + problem.columns_of(problem.forced)]
@@ -99,9 +100,16 @@ class Projector(ABC):
         out[list(subset)] = False
         allowed = out.copy()
         allowed[[j for j, parents in self._children if any(out[i] for i in parents)]] = False
-        terms, columns = np.flatnonzero(allowed), np.flatnonzero(allowed[self._owner])
-        starts = np.append(np.searchsorted(self._owner[columns], terms), len(columns))
+        terms, columns = np.flatnonzero(allowed), np.flatnonzero(np.repeat(allowed, self._widths))
+        starts = np.zeros(len(terms) + 1, dtype=np.intp)
+        np.cumsum(self._widths[terms], out=starts[1:])
         return Offer(terms, 1 + columns, starts)
+
+    def directions(self, chosen: Ints, offered: Ints, starts: Ints) -> Floats:
+        """What each offered term adds to the span of the chosen `columns`, as orthonormal rows."""
+        return twin("projection", self.backend).new_directions(
+            self.columns, chosen, offered, starts
+        )
 
     def clusters(self, count: int, rng: np.random.Generator) -> Clusters:
         """Group the draws by their predictions."""

@@ -47,7 +47,7 @@ def over_clusters(mass: Floats, values: Floats) -> Floats:
 def contenders(mass: Floats, lower: Floats, upper: Floats, alive: Bools) -> Bools:
     """The candidates that may be best, or tied for best, in each fold."""
     best = np.where(alive, over_clusters(mass, lower), -np.inf).max(axis=1, keepdims=True)
-    return alive & ~(over_clusters(mass, upper) < best - 1e-4 * np.abs(best) - 1e-12)
+    return alive & ~(over_clusters(mass, upper) < best - 1e-4 * np.abs(best) - 1e-10)
 
 
 def score_bounds(
@@ -58,7 +58,7 @@ def score_bounds(
     fitted, curvature = _at(projector, beta @ X)
     products = (curvature[:, None] * X).reshape(count * k, -1) @ np.vstack([X, U]).T
     H, border = np.split(products.reshape(count, k, -1), [k], axis=2)
-    slopes = np.linalg.inv(_damped(H)) @ border
+    slopes = np.linalg.inv(damped(H)) @ border
     variance = curvature @ (U * U).T - np.einsum("mkt,mkt->mt", border, slopes)
     residual = slopes.transpose(0, 2, 1).reshape(-1, k) @ X
     residual = residual.reshape(count, len(U), -1)
@@ -99,7 +99,7 @@ def shared_contenders(
         moved = np.einsum("fck,ck->fc", before_shift, beta - np.pad(start, padding))
         fitted, curvature = _at(projector, beta @ X)
         gradient = before_shift + (mu - fitted) @ weighted[:, index]
-        values, vectors = np.linalg.eigh(_damped(np.stack([X * w @ X.T for w in curvature])))
+        values, vectors = np.linalg.eigh(damped(np.stack([X * w @ X.T for w in curvature])))
         values = np.maximum(values, 1e-100)
         promise = ((gradient.transpose(1, 0, 2) @ vectors) ** 2 / values[:, None]).sum(axis=2).T
         longest = (norms + (X[k:] ** 2).sum(axis=0)).max()
@@ -114,6 +114,7 @@ def _at(projector: GlmProjector, eta: Floats) -> tuple[Floats, Floats]:
     return mean, projector.share * (mean if projector.family.link == "log" else mean * (1 - mean))
 
 
-def _damped(H: Floats) -> Floats:
+def damped(H: Floats) -> Floats:
+    """A stack of Hessians, made safe to invert as the fits make them."""
     trace = np.trace(H, axis1=1, axis2=2)[:, None, None]
     return H + (DAMPING * trace + 1e-100) * np.eye(H.shape[1])
