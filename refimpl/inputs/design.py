@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +14,8 @@ from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.inputs.expressions import Expression
 from refimpl.inputs.formula import Code, Formula, columns_in, parse
-from refimpl.inputs.heredity import parents
 from refimpl.inputs.matrix import Layout
-from refimpl.inputs.messages import leave_out, listing, unknown
+from refimpl.inputs.messages import listing
 from refimpl.inputs.response import Coding, read_weights, require_varying_response
 from refimpl.inputs.tables import (
     as_column,
@@ -27,8 +25,9 @@ from refimpl.inputs.tables import (
     require_size,
     row_labels,
 )
+from refimpl.inputs.terms import find_terms, named_terms, require_variation
 from refimpl.inputs.variables import numbers
-from refimpl.problem import Problem, Term
+from refimpl.problem import Problem
 
 MIN_ROWS = 4
 
@@ -62,7 +61,7 @@ class Design:
 
     def term_indices(self, names: str | Iterable[str]) -> list[int]:
         """The positions of the named terms, each once. "b:a" finds "a:b"."""
-        return _find_terms(names, self._positions)
+        return find_terms(names, self._positions)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -92,6 +91,9 @@ class Design:
         for role, wanted in (("offset", offset is None), ("response", response)):
             if wanted and role in self.sources:
                 given[role] = self._source_in(frame, role)
+        for source in (*given.values(), *self.layout.expressions(chosen)):
+            if isinstance(source, Expression):
+                source.require_rowwise()
         columns = {
             role: source.column(frame)
             if isinstance(source, Expression)
@@ -196,9 +198,9 @@ def read_design(
     require_varying_response(y, shift, str(formula.response), family)
 
     layout = Layout.learn(formula.terms, frame)
-    terms, names = _terms(layout, include, heredity)
+    terms, names = named_terms(layout, include, heredity)
     X = layout.matrix(frame, range(len(terms)))
-    _require_variation(X, terms)
+    require_variation(X, terms)
     problem = Problem(X, y, w, shift, terms, names, str(formula.response))
     return Design(problem, frame.index, len(kept) - n, kept, layout, coding, sources)
 
@@ -240,55 +242,3 @@ def _weights_and_offset(
         read_weights(columns["weights"], family) if "weights" in columns else np.ones(n),
         numbers(columns["offset"]) if "offset" in columns else np.zeros(n),
     )
-
-
-def _terms(
-    layout: Layout, include: str | Iterable[str], heredity: bool
-) -> tuple[tuple[Term, ...], tuple[str, ...]]:
-    """The terms, and the names of their design columns."""
-    names = [":".join(map(str, term)) for term in layout.terms]
-    above = parents(layout.terms) if heredity else [()] * len(names)
-    asked = _find_terms(include, {name: j for j, name in enumerate(names)})
-    forced = {*asked, *(parent for j in asked for parent in above[j])}
-    terms, labels = [], ["Intercept"]
-    for j, name in enumerate(names):
-        start = len(labels) - 1
-        labels += layout.labels(j)
-        terms.append(Term(name, tuple(range(start, len(labels) - 1)), above[j], j in forced))
-    for group in (labels, names):
-        if len(set(group)) < len(group):
-            clash = listing(name for name, count in Counter(group).items() if count > 1)
-            raise InputError(f"Two coefficients would be named {clash}. Rename that column.")
-    return tuple(terms), tuple(labels[1:])
-
-
-def _find_terms(names: str | Iterable[str], known: dict[str, int]) -> list[int]:
-    def spelling(name: str) -> tuple[str, ...]:
-        parts = sorted(name.replace(" ", "").replace("`", "").replace("^", "**").split(":"))
-        repeated = len(parts) > 1 and len(set(parts)) == 1
-        return (f"I({parts[0]}**{len(parts)})",) if repeated else tuple(parts)
-
-    def find(name: str) -> int:
-        if name in known:
-            return known[name]
-        alike = [j for other, j in known.items() if spelling(other) == spelling(name)]
-        if len(alike) != 1:
-            raise unknown("term", name, known)
-        return alike[0]
-
-    if isinstance(names, str) or not isinstance(names, Iterable):
-        names = [] if names is None else [names]
-    return list(dict.fromkeys(find(str(name)) for name in names))
-
-
-def _require_variation(X: Floats, terms: tuple[Term, ...]) -> None:
-    # The first rows clear nearly every column, so a tall design is not read again.
-    varies = (X[:32] != X[0]).any(axis=0)
-    for k in np.flatnonzero(~varies):
-        varies[k] = (X[:, k] != X[0, k]).any()
-    flags = varies.tolist()
-    if constant := [t.name for t in terms if not (t.columns and all(flags[k] for k in t.columns))]:
-        raise InputError(
-            f"{listing(constant)} never varies, and a constant column repeats the intercept. "
-            f"{leave_out(constant[0])}."
-        )

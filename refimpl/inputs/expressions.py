@@ -27,21 +27,31 @@ class Expression:
     """Formulaic's model specification for the expression alone."""
     reduced: Any = None
     """For a factor, the specification beside an intercept, which takes the baseline."""
+    rowwise: bool = True
+    """False for code like ``x - x.mean()``, which would mean something else on new rows."""
 
     @classmethod
     def learn(cls, code: Code, frame: pd.DataFrame) -> Expression:
         from formulaic import ModelSpec
 
-        if code.source.startswith("C("):
+        if code.source.startswith("C(") and code.columns:
             require_size(len(frame), max(frame[name].nunique() for name in code.columns.values()))
 
-        def fitted(intercept: int) -> Any:
-            spec = ModelSpec.from_spec(f"{intercept} + {{{code.source}}}")
-            return _evaluate(code, spec, frame).model_spec
+        def alone(intercept: int) -> Any:
+            return _evaluate(code, ModelSpec.from_spec(f"{intercept} + {{{code.source}}}"), frame)
 
-        spec = fitted(0)
+        matrix = alone(0)
+        spec = matrix.model_spec
         is_factor = any(kind.value == "categorical" for kind, _ in spec.encoder_state.values())
-        return cls(code, spec, fitted(1) if is_factor else None)
+        reduced = alone(1).model_spec if is_factor else None
+        return cls(code, spec, reduced, _is_rowwise(code, matrix, frame))
+
+    def require_rowwise(self) -> None:
+        if not self.rowwise:
+            raise InputError(
+                f"{self.code.label!r} depends on the other rows, so it cannot be computed for new "
+                "ones. Use center() or scale(), which remember the fit, or make it a column."
+            )
 
     def _choose(self, full: bool) -> tuple[Any, slice]:
         alone = full or self.reduced is None
@@ -60,6 +70,18 @@ class Expression:
         if len(self.labels(True)) != 1:
             raise InputError(f"{self.code.label!r} must give one number for each row.")
         return pd.Series(self.values(frame, True)[:, 0], frame.index, name=self.code.label)
+
+
+def _is_rowwise(code: Code, matrix: Any, frame: pd.DataFrame) -> bool:
+    """Whether the first and last rows, each alone, get the values they had among the others."""
+    if not re.search(r"\.[a-z]|\[|\b(lag|len|max|min|sum)\(", code.source):
+        return True
+    try:
+        alone = [_evaluate(code, matrix.model_spec, frame.iloc[[i]]) for i in (0, -1)]
+    except InputError:
+        return False
+    among = np.asarray(matrix, dtype=np.float64)[[0, -1]]
+    return np.allclose(np.vstack(alone), among, rtol=1e-9, atol=1e-12 * np.abs(among).max())
 
 
 def _evaluate(code: Code, spec: Any, frame: pd.DataFrame) -> Any:

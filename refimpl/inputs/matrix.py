@@ -102,6 +102,11 @@ class Layout:
         """The data columns that some terms are computed from."""
         return columns_in([part for j in terms for part in self.terms[j]])
 
+    def expressions(self, terms: Sequence[int]) -> list[Expression]:
+        """The code that some terms are computed by."""
+        used = (v for j in terms if j in self.products for v in self.products[j].variables)
+        return [variable for variable in used if isinstance(variable, Expression)]
+
     def matrix(self, frame: pd.DataFrame, terms: Sequence[int]) -> Floats:
         """A new, finite, column-major array with the design columns of `terms`."""
         labels = [self.labels(j) for j in terms]
