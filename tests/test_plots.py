@@ -98,6 +98,7 @@ def test_sensitivity_follows_the_likeliest_model():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("d", "P(a + b)")
     assert_allclose([line.get_xydata() for line in ax.lines], [[[5, 0.6], [9, 0.9]]] * 2)
     assert_allclose(plots.sensitivity(table, model=()).lines[0].get_ydata(), [0.4, 0.1])
+    assert [bar.get_height() for bar in plots.sensitivity(table[table.d == 9]).patches] == [0.9] * 2
 
 
 # Read as mathematics, these names would make drawing fail.

@@ -37,6 +37,9 @@ _KEYWORD = re.compile(
     r"""=(?:['"]([^'"]*)['"]|(\w+))?"""
 )
 _REWORDED = [
+    (r"(?<=[a-z] )max_size\b(?!=)", "--max-size"),
+    (r"give suggest_size a larger tolerance", "give a larger --tolerance"),
+    (r", or raise max_steps", ""),
     (r"write C\(`?(.+?)`?\)(?=\.| to)", r"pass --factor '\1'"),
     (r"\('\. - `?(.+?)`?'\)", r"(--exclude '\1')"),
     (r"(mark them|Mark those cells) as missing", r"\g<0> with --na"),
@@ -87,7 +90,7 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, usage=usage)
 
     add = _add_shared(command("bma", "Average over models, and say which predictors matter."))
-    add("--top", type=_at_least(0), default=5, metavar="N", help="models in the JSON (default 5)")
+    add("--top", type=_at_least(1), default=5, metavar="N", help="models in the JSON (default 5)")
 
     add = _add_shared(command("select", "Find the fewest predictors that predict as well as all."))
     add(

@@ -157,6 +157,7 @@ def sensitivity(
         A value of the ``model`` column. By default, the likeliest on average.
     x : {"g", "d", "a"}, optional
         By default, the one with the most values. Each setting of the others has its own line.
+        A table with one setting is drawn as bars.
     ax : matplotlib.axes.Axes, optional
     """
     settings = ["g", "d", "a"]
@@ -172,6 +173,13 @@ def sensitivity(
         raise InputError(f"x must be 'g', 'd' or 'a', not {x!r}.")
 
     ax = prepare(ax)
+    name = model if isinstance(model, str) else " + ".join(model) or "intercept only"
+    ax.set_ylabel(f"P({shortened([name])[0]})", parse_math=False, usetex=False)
+    ax.set_ylim(0, 1.02)
+    if rows["strategy"].is_unique:
+        ax.bar(range(len(rows)), rows["probability"], 0.6, color=COLOURS)
+        label_ticks(ax.xaxis, rows["strategy"])
+        return ax
     others = [name for name in settings if name != x]
     for k, (strategy, part) in enumerate(rows.groupby("strategy", sort=False)):
         for j, (_, line) in enumerate(part.sort_values(x).groupby(others, dropna=False)):
@@ -185,9 +193,7 @@ def sensitivity(
             )
     if rows[x].max() >= 20 * rows[x].min() > 0:
         ax.set_xscale("log")
-    name = model if isinstance(model, str) else " + ".join(model) or "intercept only"
-    ax.set_ylabel(f"P({shortened([name])[0]})", parse_math=False, usetex=False)
     varied = " and ".join(name for name in others if rows[name].nunique() > 1)
-    ax.set(xlabel=f"{x} (a line for each {varied})" if varied else x, ylim=(-0.02, 1.02))
+    ax.set_xlabel(f"{x} (a line for each {varied})" if varied else x)
     legend_above(ax)
     return ax
