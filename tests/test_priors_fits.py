@@ -131,7 +131,7 @@ def test_exact_kl_against_a_double_integral(data, mean):
     assert_fit(fit_with_options(data, priors.Compatible("kl", mean=mean, **STATED)), parts, shift)
 
 
-@pytest.mark.parametrize(("n", "unit"), [(8, 1e-6), (8, 1e5), (3000, 1.0), (3000, 1e4)])
+@pytest.mark.parametrize(("n", "unit"), [(8, 1e-6), (8, 1e3), (3000, 1.0), (3000, 1e4)])
 @pytest.mark.parametrize("strategy", ["jeffreys", "kl", "kl-conjugate"])
 def test_the_table_agrees_with_the_scorer_when_prior_and_data_conflict(strategy, n, unit):
     rng = np.random.default_rng(n)

@@ -40,6 +40,14 @@ def test_hardy_weinberg():
     assert difference.marginal().prior == difference.kl().prior == 4 * sp.Min(t, 1 - t)
 
 
+def test_a_root_in_the_constraint():
+    """In p = t², the Beta(2, 2) law of t has the density 3 (1 - √p)."""
+    likelihood = p**i * q**j * (1 - p - q) ** (1 - i - j)
+    model = Model(likelihood, [(i, 0, 1), (j, 0, 1 - i)], 1, [(p, 0, 1), (q, 0, 1 - p)])
+    mating = model.restrict(sp.Eq(q, 2 * sp.sqrt(p) * (1 - sp.sqrt(p))), [(p, 0, 1)])
+    assert same(mating.jeffreys().prior, 3 * (1 - sp.sqrt(p)))
+
+
 def test_it_says_when_the_jeffreys_conditional_is_proper():
     derived = genotypes(c).restrict(h - 2 * t * (1 - t), UNIT).jeffreys()
     assert [bool(derived.proper.subs(c, x)) for x in (0.33, 0.34)] == [False, True]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import sympy as sp
@@ -52,9 +53,9 @@ def closed(result: Any, what: str) -> Any:
 def integral(f: Any, ranges: Ranges, what: str) -> Any:
     """The total of f over continuous parameters, innermost first."""
     for x, low, high in reversed(ranges):
-        if not f.is_polynomial(x) and _bounded(low, high):
-            z, point = _odds(low, high)
-            f, x, low, high = sp.factor(f.subs(x, point) * point.diff(z)), z, 0, sp.oo
+        if _bounded(low, high) and not (f.is_polynomial(x) or f.has(sp.Min, sp.Max)):
+            z, point, _ = _odds(f, x, low, high)
+            f, x, low, high = sp.factor(f.subs(x, point) * point.diff(z), deep=True), z, 0, sp.oo
         known = _eulerian(f, x) if (low, high) == (0, sp.oo) else None
         f = closed(total(f, [(x, low, high)]), what) if known is None else known
     return f if f.is_Piecewise else sp.simplify(f)
@@ -92,12 +93,12 @@ def tidy(f: Any, ranges: Ranges) -> Any:
     """Simplify with the knowledge that each symbol lies in its range, which settles most signs."""
     for x, low, high in ranges:
         if _bounded(low, high) and not f.has(sp.Min, sp.Max):
-            # x - low and high - x become positive symbols, under roots and absolute values.
-            above, below = sp.Dummy(positive=True), sp.Dummy(positive=True)
-            z, point = _odds(low, high)
-            f = sp.factor(f.subs(x, point), deep=True).subs(z, above / below)
-            f = sp.factor(f, deep=True).subs(above + below, high - low)
-            f = f.subs({above: x - low, below: high - x})
+            # The shares of the interval on each side of x become positive symbols, whose sum is 1.
+            left, right = sp.Dummy(positive=True), sp.Dummy(positive=True)
+            z, point, order = _odds(f, x, low, high)
+            f = sp.factor(f.subs(x, point), deep=True).subs(z, left / right)
+            share = sp.root((x - low) / (high - low), order)
+            f = sp.factor(f, deep=True).subs(left + right, 1).subs({left: share, right: 1 - share})
     return sp.powsimp(f)
 
 
@@ -105,7 +106,9 @@ def _bounded(low: Any, high: Any) -> bool:
     return all(end.is_number and end.is_finite for end in sp.Tuple(low, high))
 
 
-def _odds(low: Any, high: Any) -> tuple[Any, Any]:
-    """A positive symbol, and the point of the interval that has those odds."""
+def _odds(f: Any, x: Any, low: Any, high: Any) -> tuple[Any, Any, int]:
+    """A positive z, x in terms of it, and the order of the roots of x that this clears from sums."""
     z = sp.Dummy("z", positive=True)
-    return z, (low + high * z) / (1 + z)
+    powers = sp.Tuple(*f.atoms(sp.Add)).atoms(sp.Pow)
+    order = math.lcm(*(e.exp.q for e in powers if e.base == x - low and e.exp.is_Rational))
+    return z, low + (high - low) * (z / (1 + z)) ** order, order

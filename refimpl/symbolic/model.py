@@ -175,10 +175,10 @@ class Submodel:
     def jeffreys(self) -> Model:
         """Condition relative to Jeffreys' measure. The answer depends on the submodel alone."""
         full, kept = self.full, symbols(self.parameters)
-        if full.information.det().equals(0):
-            raise InputError("The Fisher information is singular. Give the likelihood more data.")
         if not kept:
             return self._with(sp.S.One)
+        if full.information.det().equals(0):
+            raise InputError("The Fisher information is singular. Give the likelihood more data.")
         return self._with(
             conditioning.jeffreys_conditional(full._kernel, full.information, self.embedding, kept)
         )
