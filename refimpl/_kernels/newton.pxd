@@ -110,7 +110,7 @@ cdef inline bint factor_hessian(const Fit* fit) noexcept nogil:
     memset(fit.sums, 0, 2 * k * (k + 1) * sizeof(double))
     for t in range(fit.tiles):
         x, sums = fit.X + t * fit.room * TILE, fit.sums
-        for i in range(k % 2):
+        if k % 2:
             for v in range(4):
                 upper[v] = load(fit.curvature + t * TILE + 4 * v) * load(x + 4 * v)
             add_tile_dot(sums, x, upper)

@@ -19,8 +19,11 @@ from refimpl.priors.g_prior import Criterion, GLaw
 from refimpl.problem import Problem
 from refimpl.reference.glm_fits import Data, Fits
 
-LEAST_INFORMATION = 0.5
-"""With less Fisher weight than this for each slope, a model's data are as good as separated."""
+LEAST_INFORMATION, LEAST_IF_WIDE = 0.5, 2.0
+"""With less Fisher weight than this for each slope, a model's data are as good as separated.
+
+Columns that span half of the trials' dimensions can separate noise, and a search among them finds
+every model that the approximation flatters, so more is asked of those."""
 
 _NO_RIDGE = np.zeros(1)
 
@@ -72,6 +75,8 @@ class GlmScorer(Scorer):
         # come last. But order also decides which of two redundant columns gets the coefficient.
         count = len(self.order)
         self.backward = count <= 32 and np.linalg.matrix_rank(self.data.columns, 1e-8) == count
+        wide = count > self.n / 2 and np.linalg.matrix_rank(self.data.columns, 1e-8) > self.n / 2
+        self.least = (LEAST_IF_WIDE if wide else LEAST_INFORMATION) * isinstance(prior, GLaw)
 
         null = self._fit(np.arange(self.forced)[None], _NO_RIDGE, 0, True)
         if not null.finite.all():
@@ -85,6 +90,7 @@ class GlmScorer(Scorer):
     def seconds(self) -> float:
         k = self.forced + min(len(self.owners) / 2, 12)
         slowdown = 100 if self.backend == "reference" else 1
+        slowdown *= 5 if self.least == LEAST_IF_WIDE else 1  # many models get the steady prior
         return slowdown * (2e-6 + len(self.data.y) * (8 + k + k * k / 8) * 1e-9)
 
     def log_marginal(self, models: Bools) -> Floats:
@@ -165,11 +171,10 @@ class GlmScorer(Scorer):
 
     @property
     def _floor(self) -> float:
-        return LEAST_INFORMATION / 8 * isinstance(self.prior, GLaw)
+        return self.least / 4
 
     def _thin(self, fits: Fits) -> Bools:
-        least = LEAST_INFORMATION * isinstance(self.prior, GLaw)
-        return fits.information[:, 0] < least * (fits.rank - self.forced)
+        return fits.information[:, 0] < self.least * (fits.rank - self.forced)
 
     def _unsteady(self, fits: Fits) -> Bools:
         return self._thin(fits) | ~fits.finite[:, 0]

@@ -24,6 +24,7 @@ from refimpl.reference.birth_death import Batch
 
 _BATCHES = 8  # in a round
 _SAMPLES = 4  # of each walker's models in a batch
+_FOLLOWED = 48
 _CACHE_BYTES = 2**24
 _BUDGET_SECONDS = 240
 
@@ -35,11 +36,29 @@ class _Flock:
     models: Array
     logs: Floats
     inclusion: Floats
-    """Its running estimate, from `batches` batches."""
+    squares: Floats
+    """Running means, over `batches` batches, of each term's probability given the others and of
+    its square."""
     batches: int = 0
+    followed: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+    """The terms that get control variates."""
     products: Floats = field(default_factory=lambda: np.zeros((1, 1)))
-    """The sum of outer products of [drifts, probabilities, 1], for the followed terms."""
+    """The sum of outer products of their [drifts, probabilities, 1]."""
     cache: dict[bytes, float] = field(default_factory=dict)
+
+    @property
+    def variance(self) -> Floats:
+        """Of each term's probability given the others."""
+        return self.squares - self.inclusion**2
+
+    def follow(self) -> None:
+        """Take on the terms that vary most. Each change starts the regression again."""
+        variance = self.variance
+        worst = np.argsort(-variance, kind="stable")[:_FOLLOWED]
+        urgent = worst[: _FOLLOWED // 2]
+        if not np.isin(urgent[variance[urgent] > 0.02], self.followed).all():
+            self.followed = worst[variance[worst] > 0.006]
+            self.products = np.zeros((3 * len(self.followed) + 1,) * 2)
 
 
 def sample_scored(
@@ -66,7 +85,10 @@ def sample_scored(
         raise no_models()
     # Starts stay apart if they might all matter. A hopeless one could only trap its chain.
     flocks = [f if f.logs[0] > best.logs[0] - 15 else replace(best, cache={}) for f in flocks]
-    return average_chains(space, scorer, sampler.advance, flocks, rng, budget, run, target)
+    result = average_chains(space, scorer, sampler.advance, flocks, rng, budget, run, target)
+    # What no walker met leaves no trace in the errors, and may be as common as three in all.
+    unseen = min(3 / (walkers * sum(flock.batches for flock in flocks)), target / 10)
+    return replace(result, inclusion_error=np.maximum(result.inclusion_error, unseen))
 
 
 @dataclass(frozen=True)
@@ -93,18 +115,19 @@ class _Sampler:
         chances = _chance(logs, max(log, -1e300))
         inclusion = np.abs(unpack(model, len(singles))[0] - chances)
         flock = np.repeat(model, self.walkers, axis=0), np.full(self.walkers, log)
-        return _Flock(*flock, inclusion, cache=cache)
+        return _Flock(*flock, inclusion, inclusion, cache=cache)
 
     def advance(
-        self, flock: _Flock, rng: np.random.Generator, followed: Ints
+        self, flock: _Flock, rng: np.random.Generator, _: Ints
     ) -> tuple[_Flock, list[Batch]]:
-        warm_up = 0 if flock.batches else _BATCHES // 2
-        if len(flock.products) != 3 * len(followed) + 1:
-            flock.products = np.zeros((3 * len(followed) + 1,) * 2)
-        batches = [self._batch(flock, rng, followed) for _ in range(warm_up + _BATCHES)]
-        return flock, batches[warm_up:]
+        if not flock.batches:
+            for _warm_up in range(_BATCHES // 2):
+                flock.follow()
+                self._batch(flock, rng)
+        flock.follow()
+        return flock, [self._batch(flock, rng) for _batch in range(_BATCHES)]
 
-    def _batch(self, flock: _Flock, rng: np.random.Generator, followed: Ints) -> Batch:
+    def _batch(self, flock: _Flock, rng: np.random.Generator) -> Batch:
         # Terms are proposed at the rates that would suit them if they were independent.
         odds = (flock.inclusion + 1e-9) / (1 + 1e-9 - flock.inclusion)
         births = np.clip(odds, min(0.05, 2 / self.space.terms), 1)
@@ -120,66 +143,59 @@ class _Sampler:
                 flock.models = np.where(accept[:, None], proposals, flock.models)
                 flock.logs = np.where(accept, logs, flock.logs)
             seen.append(flock.models)
-        plain, steadied, looks = self._measure(flock, rng, followed)
-        flock.batches += 1
-        flock.inclusion = flock.inclusion + (plain - flock.inclusion) * 2 / (flock.batches + 2)
+        inclusion, looks = self._measure(flock, rng)
         sample = np.concatenate(seen)
         weights = np.full(len(sample), 1 / len(sample))
-        return Batch(len(sample) * self.stride + looks, 1.0, steadied, sample, weights)
+        return Batch(len(sample) * self.stride + looks, 1.0, inclusion, sample, weights)
 
-    def _measure(
-        self, flock: _Flock, rng: np.random.Generator, followed: Ints
-    ) -> tuple[Floats, Floats, int]:
-        """Two unbiased estimates of the inclusion probabilities, and the models that they took.
+    def _measure(self, flock: _Flock, rng: np.random.Generator) -> tuple[Floats, int]:
+        """An unbiased estimate of the inclusion probabilities, and how many models it took.
 
-        The first averages each term's probability given the others. The second adds control
-        variates: under the posterior, the net rate at which any reversible process would bring a
-        term in has mean zero, and these drifts predict the swings among rival terms.
+        It averages each term's probability given the others, and adds control variates: under the
+        posterior, the net rate at which any reversible process would bring a term in has mean
+        zero, and these drifts predict the swings among rival terms.
         """
-        models, count = unpack(flock.models, self.space.terms), len(followed)
-        doubt = flock.inclusion * (1 - flock.inclusion)
-        doubt[followed] = 1
-        # A term that is hardly in doubt is looked at by few of the walkers.
-        lookers = np.clip(np.ceil(self.walkers * np.sqrt(doubt / 0.1) * 0.5), 1, self.walkers)
-        turns = np.arange(self.walkers)[:, None] + rng.integers(self.walkers, size=len(doubt))
+        models, followed = unpack(flock.models, self.space.terms), flock.followed
+        # A term whose probability hardly varies is looked at by few of the walkers.
+        wanted = np.maximum(flock.variance / 0.015, 8 / self.space.terms)
+        lookers = np.ceil(self.walkers * np.minimum(wanted, 1))
+        lookers[followed] = self.walkers
+        turns = np.arange(self.walkers)[:, None] + rng.integers(self.walkers, size=len(lookers))
         walker, term = np.nonzero(turns % self.walkers < lookers)
         chances = np.zeros(models.shape)
         chances[walker, term] = np.abs(models[walker, term] - self._rates(flock, walker, term))
-        plain = chances.sum(axis=0) / lookers
+        inclusion, squares = chances.sum(axis=0) / lookers, (chances**2).sum(axis=0) / lookers
+        flock.batches += 1
+        share = 2 / (flock.batches + 1.1)  # later batches count for more
+        # Where the walkers are is known for free, and shows what the few lookers may have missed.
+        blend = (1 - lookers / self.walkers) / 10
+        present = blend * models.mean(axis=0)
+        flock.inclusion = (1 - share) * flock.inclusion + share * (
+            (1 - blend) * inclusion + present
+        )
+        flock.squares = (1 - share) * flock.squares + share * ((1 - blend) * squares + present)
 
-        swap_drifts, looks = self._swap_drifts(flock, models, followed)
-        probabilities = chances[:, followed]
-        drifts = np.hstack([probabilities - models[:, followed], swap_drifts])
-        steadied = plain.copy()
-        # The multiples come from earlier batches. The ridge keeps a drift that is nearly always
-        # tiny, and owes its zero mean to rare events, from being blown up.
-        products, rows = flock.products, flock.products[-1, -1]
-        if count and rows:
-            square, cross = (
-                products[: 2 * count, : 2 * count],
-                products[: 2 * count, 2 * count : -1],
-            )
-            cross = cross - np.outer(products[-1, : 2 * count], products[-1, 2 * count : -1] / rows)
-            multiples = np.linalg.solve(square + (0.5 + 1e-3 * rows) * np.eye(2 * count), cross)
-            steadied[followed] -= drifts.mean(axis=0) @ multiples
-        table = np.hstack([drifts, probabilities, np.ones((self.walkers, 1))])
-        flock.products = products + table.T @ table
-        return plain, steadied, len(walker) + looks
+        joint, looks = self._joint_drifts(flock, models)
+        drifts = np.hstack([chances[:, followed] - models[:, followed], joint[:, followed]])
+        inclusion[followed] -= drifts.mean(axis=0) @ _multiples(flock.products)
+        table = np.hstack([drifts, chances[:, followed], np.ones((self.walkers, 1))])
+        flock.products = flock.products + table.T @ table
+        return inclusion, len(walker) + looks
 
-    def _swap_drifts(self, flock: _Flock, models: Bools, followed: Ints) -> tuple[Floats, int]:
-        """Each followed term's net rate of entry by swaps with similar followed terms."""
-        place = np.full(self.space.terms + 1, -1)
-        place[followed] = np.arange(len(followed))
-        ends = self.moves.terms[:, :2]
-        pairs = (self.moves.terms >= 0).sum(axis=1) == 2
-        swaps = np.flatnonzero(pairs & (self.moves.likeness > 0.2) & (place[ends] >= 0).all(axis=1))
-        first, second = ends[swaps].T
-        walker, swap = np.nonzero(models[:, first] != models[:, second])
-        flow = self._rates(flock, walker, swaps[swap]) * self.moves.likeness[swaps[swap]]
-        flow[models[walker, first[swap]]] *= -1
-        drifts = np.zeros((self.walkers, len(followed)))
-        np.add.at(drifts, (walker, place[first[swap]]), flow)
-        np.add.at(drifts, (walker, place[second[swap]]), -flow)
+    def _joint_drifts(self, flock: _Flock, models: Bools) -> tuple[Floats, int]:
+        """Each term's net rate of entry by the swaps and families that touch a followed term."""
+        terms, likeness = self.moves.terms, self.moves.likeness
+        moves = np.flatnonzero((likeness > 0.2) & np.isin(terms, flock.followed).any(axis=1))
+        real = terms[moves] >= 0
+        inside = models[:, terms[moves]] & real
+        counts = inside.sum(axis=2)
+        # Both conditions hold after a move if they hold before it, as reversibility needs.
+        together = (counts == 0) | (counts == real.sum(axis=1))
+        walker, move = np.nonzero(together == self.moves.family[moves])
+        flow = self._rates(flock, walker, moves[move]) * likeness[moves[move]]
+        drifts = np.zeros((self.walkers, self.space.terms + 1))
+        signed = np.where(inside[walker, move], -flow[:, None], flow[:, None])
+        np.add.at(drifts, (walker[:, None], terms[moves[move]]), signed)
         return drifts, len(walker)
 
     def _rates(self, flock: _Flock, walker: Ints, moves: Ints) -> Floats:
@@ -198,6 +214,17 @@ class _Sampler:
             logs = np.concatenate(list(map(partial(_log_weights, self.space, self.scorer), chunks)))
             cache.update(zip(new, logs.tolist(), strict=True))
         return np.array([cache[key] for key in keys], dtype=float)
+
+
+def _multiples(products: Floats) -> Floats:
+    """The regression of the followed terms' probabilities on the drifts, in earlier batches."""
+    count, rows = 2 * (len(products) // 3), products[-1, -1]
+    means = products[-1, count:-1] / max(rows, 1)
+    covariance = products[:count, count:-1] - np.outer(products[-1, :count], means)
+    # The ridge keeps a drift that is nearly always tiny, and owes its zero mean to rare events,
+    # from being blown up.
+    ridge = (0.5 + 1e-3 * rows) * np.eye(count)
+    return np.linalg.solve(products[:count, :count] + ridge, covariance).astype(float)
 
 
 def _log_weights(space: Space, scorer: Scorer, packed: Array) -> Floats:

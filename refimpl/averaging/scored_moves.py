@@ -20,6 +20,8 @@ class Moves:
     """A row for each move, padded with -1. Move j flips term j alone."""
     likeness: Floats
     """For a pair, the share of the narrower term that the other explains; 1 for a family."""
+    family: Bools
+    """Whether a move is of a term with its parents."""
     totals: Floats
     """For each term, the weight of the moves that flip it."""
     by_term: Ints
@@ -31,8 +33,9 @@ class Moves:
     def build(cls, space: Space, rng: np.random.Generator) -> Moves:
         p = space.terms
         pairs, likeness = _pairs(space, rng)
-        degrees = np.maximum(np.bincount(pairs.ravel(), np.repeat(likeness + 0.02, 2), p), 0.5)
-        pair_weights = (likeness + 0.02) / np.sqrt(degrees[pairs].prod(axis=1))
+        affinity = likeness**2 + 0.01
+        degrees = np.maximum(np.bincount(pairs.ravel(), np.repeat(affinity, 2), p), 0.5)
+        pair_weights = affinity / np.sqrt(degrees[pairs].prod(axis=1))
         families = sorted(
             {
                 (child, *chosen)
@@ -51,12 +54,11 @@ class Moves:
         moves, places = np.nonzero(terms >= 0)
         order = np.argsort(terms[moves, places], kind="stable")
         moves, owners = moves[order], terms[moves, places][order]
-        totals = np.bincount(owners, weights[moves])
+        totals = np.bincount(owners, weights[moves]).astype(float)
         edges = np.cumsum(weights[moves] / totals[owners])
         edges[-1] = np.inf
-        return cls(
-            terms, np.r_[np.zeros(p), likeness, np.ones(len(families))], totals, moves, edges
-        )
+        likeness = np.r_[np.zeros(p), likeness, np.ones(len(families))]
+        return cls(terms, likeness, np.arange(len(terms)) >= p + len(pairs), totals, moves, edges)
 
     def propose(
         self, models: Bools, births: Floats, deaths: Floats, rng: np.random.Generator
