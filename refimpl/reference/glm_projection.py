@@ -3,6 +3,9 @@
 `columns` holds the submodel's linearly independent columns as rows, and `mu` a row for each draw.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from refimpl._types import Bools, Floats, Ints
@@ -11,6 +14,11 @@ from refimpl.reference.links import row_terms
 MAX_ITERATIONS = 100
 DAMPING = 1e-14
 """Keeps a Newton step finite. It never enters the objective, so it does not move the answer."""
+
+
+def family_kl(cumulant: Callable[[Any], Any], mu: Any, theta: Any, other: Any) -> Any:
+    """KL(p_θ ‖ p_other) for p_θ(y) ∝ exp(yθ − cumulant(θ)), whose mean is mu."""
+    return mu * (theta - other) - cumulant(theta) + cumulant(other)
 
 
 def fit_means(

@@ -16,6 +16,11 @@ def gaussian_kl(mu: Array, variance: Any, nu: Array, tau: Any) -> Any:
     return (n * log(tau / variance) + (n * variance + distance) / tau - n) / 2
 
 
+def expected_kl(mu: Array, variance: Any, nu: Array, tau: Any, rows: Array) -> Any:
+    """What a projection minimises: the divergence at one row, averaged with the weights `rows`."""
+    return rows @ gaussian_kl(mu[None], variance, nu[None], tau) / rows.sum()
+
+
 def project_gaussian(X: Array, mu: Array) -> tuple[Array, Any]:
     """The coefficients X⁺μ of the closest means that X can make, and the squared miss ‖Qμ‖²."""
     beta = linalg.least_squares(X, mu)
