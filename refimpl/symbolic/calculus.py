@@ -107,7 +107,7 @@ def _bounded(low: Any, high: Any) -> bool:
 
 
 def _odds(f: Any, x: Any, low: Any, high: Any) -> tuple[Any, Any, int]:
-    """A positive z, x in terms of it, and the order of the roots of x that this clears from sums."""
+    """A positive z, x in terms of it, and the order of the roots of x that this clears."""
     z = sp.Dummy("z", positive=True)
     powers = sp.Tuple(*f.atoms(sp.Add)).atoms(sp.Pow)
     order = math.lcm(*(e.exp.q for e in powers if e.base == x - low and e.exp.is_Rational))

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import refimpl as ri
 from refimpl import priors
+from refimpl.priors import strategies
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def compare(prior, p, signal):
     y = signal * X[:, :4].sum(axis=1) + rng.normal(size=200)
 
     def seconds(prior):
+        strategies._kummer.cache_clear()  # a user's fit builds its own tables
         start = time.process_time()
         ri.bma(X, y, prior=prior, method="enumerate", n_jobs=1, progress=False)
         return time.process_time() - start
@@ -75,6 +77,7 @@ def compare(prior, p, signal):
 
 def main(p=26, small=14):
     with threadpool_limits(1):
+        compare(priors.Compatible("kl", mean="ols"), 5, 0)  # loads every module
         print(f"Priors on the enumeration kernel: n = 200, p = {p}, for each model and pass.\n")
         print("| prior | noise: ns | ratio | four signals: ns | ratio |\n|---|--:|--:|--:|--:|")
         for name, prior in TABLED.items():
