@@ -60,7 +60,7 @@ def logistic_case(backend, draws):
     X, rng = standardized(8, 3)
     offset, wins = np.tile([-0.5, 0.5], 4), np.clip(np.round(1.2 + X[:, 0]), 0, 3)
     options = {"weights": np.full(8, 3), "offset": offset, "global_scale": 0.2, "draws": draws}
-    fit = ri.horseshoe(X, wins / 3, family="binomial", backend=backend, rng=0, **options)
+    fit = ri.horseshoe(X, wins / 3, family="binomial", backend=backend, rng=0, n_jobs=1, **options)
     beta, tau, slab2 = prior_draws(3, 0.2, np.ones(500_000), rng)
     alpha = rng.uniform(-4, 4, size=len(tau))
     eta = alpha[:, None] + beta @ X.T + offset
@@ -192,7 +192,7 @@ def test_names_stay_text():
     X, _ = standardized(30, 3)
     fit = ri.horseshoe(pd.DataFrame(X, columns=["<b>y", "<script>", "x"]), "<b>y", rng=0)
     assert "<script>" in fit.summary() and "R-hat" in repr(fit)
-    assert "<script>" not in fit._repr_html_() and "<b>" not in fit._repr_html_()
+    assert "<script>" not in fit._repr_html_() and "<b>y" not in fit._repr_html_()
 
 
 @pytest.mark.parametrize(

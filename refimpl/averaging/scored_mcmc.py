@@ -74,7 +74,7 @@ def sample_scored(
     budget = max_steps or max(int(_BUDGET_SECONDS / seconds), 10**6)
     stride = int(np.clip(space.terms // _SAMPLES, 2, 16))
     affordable = budget // (8 * CHAINS * _BATCHES * _SAMPLES * stride)
-    walkers = int(np.clip(min(1e-3 / scorer.seconds, affordable), 1, 64))
+    walkers = int(np.clip(min(1e-3 / scorer.seconds, 0.16 / target, affordable), 1, 64))
     sampler = _Sampler(space, scorer, Moves.build(space, rng), walkers, stride)
 
     sizes = [0, 2, 5, space.terms if space.terms <= 64 else 10]

@@ -87,7 +87,7 @@ def _next_scale(a: float, b: float, s: float, hyper: Floats, rng: np.random.Gene
 def _move_each(model: Model, X: Floats, y: Floats, state: State, rng: np.random.Generator) -> None:
     """Draw each local scale with its slope integrated out, and then the slope."""
     beta, scales, (_, slab, sigma) = state
-    for j in rng.permutation(np.arange(model.fixed, len(beta))):
+    for j in map(int, rng.permutation(np.arange(model.fixed, len(beta)))):
         x, beta[j] = X[:, j], 0
         a, b = x @ x / sigma**2, x @ (y - X @ beta) / sigma**2
         scales[j] = _next_scale(a, b, scales[j], state.hyper, rng)
@@ -101,7 +101,7 @@ def _move_block(model: Model, X: Floats, y: Floats, state: State, rng: np.random
     block = scales > sigma / np.linalg.norm(X[:, 0]) / 2
     block[: model.fixed] = True
     v, A = _variances(model, scales, slab)[block], X[:, block] / sigma
-    factor = np.linalg.qr(np.vstack([A, np.diag(v**-0.5)]), mode="r")
+    factor = np.linalg.qr(np.vstack([A, np.diag(v**-0.5)]))[1]
     gradient = A.T @ (y - X @ beta) / sigma - beta[block] / v
     whitened = np.linalg.solve(factor.T, gradient) + rng.normal(size=len(v))
     beta[block] += np.linalg.solve(factor, whitened)
@@ -156,7 +156,7 @@ def _move_hyper(model: Model, X: Floats, y: Floats, state: State, rng: np.random
     for k in rng.permutation(3 if model.rows else 2):
 
         def along(x: float, k: int = k) -> float:
-            return log_density(*hyper[:k], x, *hyper[k + 1 :])
+            return log_density(*np.where(np.arange(3) == k, x, hyper))
 
         hyper[k] = _slice(along, hyper[k], rng)
 

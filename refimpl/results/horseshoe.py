@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from functools import cached_property
-from html import escape
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from refimpl._backend import twin
 from refimpl._types import Floats, Ints, Seed
-from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.inputs import Design
+from refimpl.results.checks import interval_levels, require_count
+from refimpl.results.summary import Summary
 from refimpl.selection.horseshoe import CHAINS, Horseshoe, Posterior
 
 _SHOWN = 20
@@ -47,9 +47,7 @@ class HorseshoeFit:
         columns = [*range(self._width), *([] if self._model.binomial else [-1])]
         rows = np.arange(self._count) * len(self._pooled) // self._count
         names = self._model.names
-        return pd.DataFrame(
-            self._pooled[np.ix_(rows, columns)], columns=[names[j] for j in columns]
-        )
+        return pd.DataFrame(self._pooled[rows][:, columns], columns=[names[j] for j in columns])
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -87,6 +85,7 @@ class HorseshoeFit:
 
         With `rows`, the draws are of a new fit to those rows alone, under the same prior.
         """
+        count = require_count("count", count)
         rng, pooled = np.random.default_rng(rng), self._pooled
         if rows is not None or count > len(pooled):
             pooled = self._model.fit(count, rng, rows).draws.reshape(-1, pooled.shape[1])
@@ -100,43 +99,39 @@ class HorseshoeFit:
         *,
         weights: Any = None,
         offset: Any = None,
-        rng: Seed = 0,
     ) -> pd.DataFrame:
         """The posterior mean of the response's mean, for `new` or for the training rows.
 
         With an `interval` such as 0.9, `lower` and `upper` bound a new Gaussian observation, or a
         binomial probability.
         """
-        if interval is not None and not (isinstance(interval, Real) and 0 < interval < 1):
-            raise InputError(f"interval={interval!r} is not between 0 and 1. Use 0.9, for example.")
+        levels, draws = interval_levels(interval), self._pooled
         rows = self.design.new_rows(new, weights=weights, offset=offset)
-        draws, rng = self._pooled, np.random.default_rng(rng)
-        noise = 0 if self._model.binomial else draws[:, -1] * rng.normal(size=len(draws))
-        out = np.empty((len(rows.index), 1 if interval is None else 3))
+        out = np.empty((len(rows.index), 1 + len(levels)))
         for start in range(0, len(out), 1000):
             part = slice(start, start + 1000)
             eta = rows.X[part] @ draws[:, 1 : self._width].T + draws[:, 0] + rows.offset[part, None]
-            mean = self.family.mean(eta)
-            out[part, 0] = mean.mean(axis=1)
-            if interval is not None:
-                if not self._model.binomial:
-                    mean += noise / np.sqrt(rows.weights[part, None])
-                out[part, 1:] = np.quantile(mean, [0.5 - interval / 2, 0.5 + interval / 2], 1).T
+            means = self.family.mean(eta)
+            out[part, 0] = means.mean(axis=1)
+            for k, level in enumerate(levels, 1):
+                out[part, k] = self._quantile(means, rows.weights[part], level)
         return pd.DataFrame(out, rows.index, ["mean", "lower", "upper"][: out.shape[1]])
 
-    def summary(self) -> str:
-        """The fit, its convergence and its largest coefficients, as text."""
-        lines, table = self._report()
-        return "\n".join([*lines, "", table.to_string(float_format="{:.4g}".format)])
+    def _quantile(self, means: Floats, weights: Floats, level: float) -> Floats:
+        if self._model.binomial:
+            return np.quantile(means, level, axis=1)
+        count, sd = len(self._pooled), self._pooled[:, -1] / np.sqrt(weights[:, None])
+        quantile = twin("quantiles", self._model.backend).mixture_quantile
+        return quantile(means, sd, np.full(count, np.inf), np.full(count, 1 / count), level)
 
-    __repr__ = summary
+    def __repr__(self) -> str:
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
-        lines, table = self._report()
-        heading = "<br>".join(map(escape, lines))
-        return f"<p>{heading}</p>{table.to_html(float_format='{:.4g}'.format, escape=True)}"
+        return self.summary()._repr_html_()
 
-    def _report(self) -> tuple[list[str], pd.DataFrame]:
+    def summary(self) -> Summary:
+        """The fit, its convergence and its largest coefficients."""
         problem, table = self.design.problem, self.table
         n, p = problem.X.shape
         lines = [
@@ -149,6 +144,6 @@ class HorseshoeFit:
             lines.append(f"{self.design.dropped:,} rows dropped")
         if p > _SHOWN:
             effects = np.abs(table["mean"].to_numpy()[1 : 1 + p]) * problem.X.std(axis=0)
-            table = table.iloc[np.r_[0, 1 + np.argsort(-effects)[:_SHOWN], 1 + p : len(table)]]
+            table = table.take(np.r_[0, 1 + np.argsort(-effects)[:_SHOWN], 1 + p : len(table)])
             lines.append(f"The {_SHOWN} largest standardized slopes are shown; .table has all")
-        return lines, table
+        return Summary(lines, {"Parameters": table})

@@ -115,7 +115,7 @@ class Horseshoe:
         table *= np.sqrt(problem.weights / units.weight)
         left_over = n * 1e-30  # rounding's share; it keeps σ off zero in a perfect fit
         if n > width:
-            table = np.linalg.qr(table.T, mode="r").T
+            table = np.asarray(np.linalg.qr(table.T, mode="r")).T
             left_over, table = left_over + table[-1, -1] ** 2, table[:, :-1]
         return gaussian_model(model._replace(rows=n, left_over=left_over), table[:-1], table[-1])
 
@@ -168,7 +168,7 @@ class _Units:
     def raw(self, draws: Floats) -> Floats:
         width = 1 + len(self.order)
         back = np.r_[0, 1 + np.argsort(self.order), width : width + (2 if self.binomial else 3)]
-        raw = draws.take(back, axis=-1)
+        raw = np.ascontiguousarray(draws[..., back])
         raw[..., :width] *= self.y_scale / np.r_[1, self.scales]
         raw[..., 0] += self.y_centre - raw[..., 1:width] @ self.centres
         if not self.binomial:

@@ -105,7 +105,7 @@ def _quadratic(model: Model, beta: Floats) -> Model:
     information = weighted @ weighted.T
     # The ridge is in the proposal alone, so the posterior does not feel it.
     information[np.diag_indices(len(beta))] += 1e-12 * (np.trace(information) + 1)
-    root = np.linalg.cholesky(information)
+    root: Floats = np.linalg.cholesky(information)
     score = model.columns @ (model.trials * (model.y - mean))
     return gaussian_model(model, root, beta @ root + solve_triangular(root, score, lower=True))
 

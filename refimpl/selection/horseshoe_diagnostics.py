@@ -19,7 +19,7 @@ def diagnose(draws: Floats) -> tuple[Floats, Floats]:
         values = np.ascontiguousarray(halves.reshape(-1, halves.shape[2]).T)
         folded = np.abs(values - np.median(values, axis=1, keepdims=True))
         bulk, tails = (_normal_scores(x).reshape(len(x), -1, half) for x in (values, folded))
-        r_hat[part], ess[part] = np.maximum(_r_hat(bulk), _r_hat(tails)), _ess(bulk)
+        r_hat[part], ess[part] = np.maximum(_r_hat(bulk), _r_hat(tails)), effective_size(bulk)
     return r_hat, ess
 
 
@@ -42,7 +42,8 @@ def _r_hat(z: Floats) -> Floats:
     return np.sqrt(pooled / within)
 
 
-def _ess(z: Floats) -> Floats:
+def effective_size(z: Floats) -> Floats:
+    """The ESS of each mean, from parameters by chains by draws."""
     _, chains, length = z.shape
     size = next_fast_len(2 * length, real=True)
     spectrum = rfft(z - z.mean(axis=2, keepdims=True), size)

@@ -14,7 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
-from refimpl.selection.horseshoe_diagnostics import diagnose
+from refimpl.selection.horseshoe_diagnostics import diagnose, effective_size
 
 RSTANARM = """
 suppressMessages(library(rstanarm))
@@ -23,7 +23,7 @@ data <- read.csv(args[1])
 seconds <- system.time(fit <- stan_glm(
     y ~ ., data = data, family = args[2], prior = hs(global_scale = as.numeric(args[3])),
     prior_intercept = normal(0, 10), prior_aux = exponential(1),
-    chains = 2, iter = 2000, seed = 1, refresh = 0))[["user.self"]]
+    chains = 1, iter = 3000, warmup = 1000, seed = 1, refresh = 0))[["user.self"]]
 write.csv(as.matrix(fit), args[1], row.names = FALSE)
 cat(seconds)
 """
@@ -63,8 +63,8 @@ def compare(family, n, p):
     seconds = time.process_time() - start
     theirs, their_seconds = rstanarm(data, family, fit.global_scale)
     ours, our_ess = fit.draws.to_numpy(), fit.ess[fit.draws.columns].to_numpy()
-    their_ess = diagnose(theirs.reshape(2, 1000, -1))[1]
-    error = np.sqrt(ours.var(0) / our_ess + theirs.var(0) / their_ess)
+    their_ess = diagnose(theirs[None])[1]
+    error = np.sqrt(sum(d.var(0) / effective_size(d.T.reshape(-1, 4, 500)) for d in (ours, theirs)))
     z = (ours.mean(0) - theirs.mean(0)) / error
     rate, their_rate = our_ess.min() / seconds, their_ess.min() / their_seconds
     return (
