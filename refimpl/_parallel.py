@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -37,7 +37,8 @@ def ordered_map(
     if _joblib_is_configured():
         from joblib import Parallel, delayed
 
-        yield from Parallel(n_jobs=n_jobs)(delayed(function)(task) for task in tasks)
+        # Dask would scatter large arguments to one worker each, and lose them if it died.
+        yield from Parallel(n_jobs=n_jobs)(delayed(partial(function, task))() for task in tasks)
     elif workers == 1 or len(tasks) <= 1:
         yield from map(function, tasks)
     else:

@@ -14,7 +14,7 @@ from refimpl.reference.moments import mix
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 cimport cython
-from libc.math cimport log
+from libc.math cimport INFINITY, log
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -28,8 +28,8 @@ from refimpl._kernels.moments cimport (
 from refimpl._kernels.notable cimport Best, Entry, Sample, keep, next_gap, offer, set_threshold
 from refimpl._kernels.random cimport Random, random_bits
 from refimpl._kernels.simd cimport (
-    LANES, any_lane, as_bits, bits, lane_sum, less, shift_right, splat, splat_bits, vec, vexp,
-    vmax, vmin, where,
+    LANES, any_lane, as_bits, bits, lane_sum, less, shift_right, splat, vec, vexp, vmax, vmin,
+    vpack, where,
 )
 from refimpl._kernels.table cimport Table, interpolate_four, locate, view
 
@@ -73,7 +73,7 @@ cdef class Walk:
     cdef const double[:, :, ::1] bound
     cdef int bound_bits
     cdef double least, bound_scale
-    cdef uint64_t lane_cells[WIDTH]  # where each lane's own terms move it in `bound`
+    cdef bits lane_cells[VECTORS]  # where each lane's own terms move it in `bound`
     cdef vec* z
     cdef vec* pooled
     cdef vec noise
@@ -82,6 +82,7 @@ cdef class Walk:
     cdef vec gap[VECTORS]
     cdef double worth[WIDTH]
     cdef uint64_t[:, ::1] pending
+    cdef double[::1] pending_bounds
 
     def __dealloc__(self):
         free(self.sample.entries)
@@ -90,10 +91,16 @@ cdef class Walk:
         """Write the sums of the branch that decides terms j and up to S; False if it is empty."""
         cdef Py_ssize_t left = self.count - j, r = self.terms[j].row
         cdef Branch tame
-        if self.allowance[left] > 0 and self.is_light(node, left):
-            return False
+        cdef double most
+        if self.allowance[left] > 0:
+            most = self.most_weight(node, j, self.allowance[left])
+            if most <= self.allowance[left]:
+                self.skipped += most
+                return False
         if left > self.whole and self.visited > self.budget and j > self.depth:
             self.pending[self.put_off, 0], self.pending[self.put_off, 1] = j, node.mask
+            if self.allowance[left] > 0:
+                self.pending_bounds[self.put_off] = self.most_weight(node, j, INFINITY)
             self.put_off += 1
             return False
         if node.functionals != NULL:
@@ -294,25 +301,42 @@ cdef class Walk:
                 keep(&self.sample, node.mask | i, self.worth[i])
                 gap[i] += next_gap(&self.sample, &self.worth[i])
 
-    cdef bint is_light(self, const Branch* node, Py_ssize_t left) noexcept nogil:
-        """Bound a branch by the residual of its largest model, which is the factor's last pivot."""
+    cdef double most_weight(self, const Branch* node, Py_ssize_t j, double enough) noexcept nogil:
+        """Bound a branch's weight, or return early with a part of the bound that is past `enough`.
+
+        No model fits better than the largest, whose residual is the last pivot. The smallest model
+        often outweighs all the others, so it is taken at its own residual.
+        """
+        cdef vec u[VECTORS]
+        cdef const vec* F = node.factor
+        cdef Py_ssize_t v, r
+        cdef double total = self.add_bounds(node, self.count - j, F)
+        if total > enough:
+            return total
+        for v in range(VECTORS):
+            u[v] = F[v]
+        for r in range(1, self.terms[j].row + 1):
+            for v in range(VECTORS):
+                u[v] = u[v] + F[at(r, r) + v] * F[at(r, 0) + v] * F[at(r, 0) + v]
+        return total + self.add_bounds(node, 0, u)
+
+    cdef inline double add_bounds(
+        self, const Branch* node, Py_ssize_t left, const vec* u
+    ) noexcept nogil:
         cdef bits cell[VECTORS]
-        cdef const uint64_t* cells = <const uint64_t*> cell
-        cdef const double* volume = <const double*> node.volume
+        cdef const uint64_t* i = <const uint64_t*> cell
         cdef const double* values = &self.bound[left, node.size, 0]
-        cdef uint64_t last = self.bound.shape[2] - 1
-        cdef vec one = splat(1.0), x
-        cdef double total = 0, allowed = self.allowance[left]
-        cdef Py_ssize_t i
-        for i in range(VECTORS):
-            x = vmax(one + splat(self.bound_scale) * (node.factor[i] - splat(self.least)), one)
-            cell[i] = shift_right(as_bits(x) - as_bits(one), 52 - self.bound_bits)
-        for i in range(WIDTH):
-            total += volume[i] * values[self.lane_cells[i] + min(cells[i], last)]
-            if total > allowed:
-                return False
-        self.skipped += total
-        return True
+        cdef vec one = splat(1.0), total = splat(0.0), x
+        cdef Py_ssize_t v
+        for v in range(VECTORS):
+            x = one + splat(self.bound_scale) * (vmin(u[v], one) - splat(self.least))
+            cell[v] = shift_right(as_bits(vmax(x, one)) - as_bits(one), 52 - self.bound_bits)
+            cell[v] = cell[v] + self.lane_cells[v]
+        for v in range(VECTORS):
+            x = vpack(values[i[0]], values[i[1]], values[i[2]], values[i[3]])
+            total = total + node.volume[v] * x
+            i += LANES
+        return lane_sum(total)
 
     cdef void describe(self, tree):
         """Fill in `terms`. What a term needs of the terms in lanes becomes weights by lane."""
@@ -398,11 +422,12 @@ def walk(tree, limits, node):
     state.log_size = log_size[np.arange(p + 1)[:, None] + lane_sizes]
     state.budget, state.whole, state.favourite = limits.budget, limits.whole, limits.favourite
     state.pending = np.empty((2 * p + 2, 2), dtype=np.uint64)
+    state.pending_bounds = np.full(2 * p + 2, np.inf)
     state.allowance = limits.allowance
     if limits.bound is not None:
         state.bound, state.bound_bits, state.least, state.bound_scale = limits.bound
         for i in range(WIDTH):
-            state.lane_cells[i] = popcount(i) * state.bound.shape[2]
+            (<uint64_t*> state.lane_cells)[i] = popcount(i) * state.bound.shape[2]
 
     heap = np.zeros(limits.keep, dtype=ENTRY)
     heap["value"] = limits.bar
@@ -473,5 +498,8 @@ def walk(tree, limits, node):
         (sample["mask"], sample["value"]),
         state.skipped,
         int(state.visited) + WIDTH * found,
-        [Node(*pair) for pair in np.asarray(state.pending)[: state.put_off].tolist()],
+        [
+            Node(state.pending[i, 0], state.pending[i, 1], state.pending_bounds[i])
+            for i in range(state.put_off)
+        ],
     )

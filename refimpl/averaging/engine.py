@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import numpy as np
 
 from refimpl._types import Backend, Floats
-from refimpl.averaging import enumeration
 from refimpl.averaging.chains import STANDARD_ERROR
-from refimpl.averaging.gaussian import GaussianScorer, describe, perfect_fit
+from refimpl.averaging.enumeration import average_tree
+from refimpl.averaging.gaussian import GaussianScorer, describe
 from refimpl.averaging.geometry import Reduced, reduce
 from refimpl.averaging.listing import average_listed
+from refimpl.averaging.planning import make_plan
 from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.space import Space, unpack
+from refimpl.averaging.sweep import TooLong
 from refimpl.averaging.tree import MAX_COLUMNS, MAX_TERMS, forward_order
 from refimpl.errors import InputError
 from refimpl.families import Family
@@ -117,9 +120,9 @@ def _average_gaussian(
         if choices.method != "mcmc" and fits_tree:
             limit = _TREE_LIMITS[choices.method]
             limit = choices.max_steps or limit if choices.method == "enumerate" else limit
-            plan = enumeration.plan(space, chosen, choices.tolerance, limit, moments)
-            if plan.visits <= limit:
-                return Fitted(space, plan.scorer, prior, enumeration.average_tree(plan, run))
+            plan = make_plan(space, chosen, choices.tolerance, limit, moments)
+            with suppress(TooLong):
+                return Fitted(space, plan.scorer, prior, average_tree(plan, run, limit))
             _refuse_if_asked(choices, space, f"{limit:.2g} of them")
         else:
             posterior = _enumerate_list(space, chosen, choices, run)
@@ -146,7 +149,8 @@ def _average_gaussian(
 
     fitted = fit(choices.prior.tuned(setting, log_evidence))
     if setting.full_residual <= RANK_TOLERANCE**2:
-        _refuse_perfect_fit(problem, space, scorer, fitted.posterior)
+        best = fitted.posterior.models[[fitted.posterior.weights.argmax()]]
+        scorer.require_noise(unpack(best, space.terms)[0])
     return fitted
 
 
@@ -171,15 +175,6 @@ def _refuse_if_asked(choices: Choices, space: Space, limit: str) -> None:
             f"than the limit of {limit}. Use method='mcmc' or 'auto', set max_size, or raise "
             "max_steps."
         )
-
-
-def _refuse_perfect_fit(
-    problem: Problem, space: Space, scorer: GaussianScorer, posterior: Posterior
-) -> None:
-    """With more columns than rows, a perfect fit by a few of them shows only in the result."""
-    best = unpack(posterior.models[[posterior.weights.argmax()]], space.terms)
-    if scorer.fit(best, solve=False)[1].residual[0] <= RANK_TOLERANCE**2:
-        raise perfect_fit(problem, [space.geometry.names[j] for j in np.flatnonzero(best[0])])
 
 
 def _log_mean_exp(logs: Floats, weights: Floats) -> float:

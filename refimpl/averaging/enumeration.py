@@ -7,76 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from refimpl._types import Bools, Floats
-from refimpl.averaging.gaussian import GaussianScorer
+from refimpl.averaging.planning import EXACT, Plan
 from refimpl.averaging.posterior import Posterior, Run
-from refimpl.averaging.space import Space, no_models, unpack
-from refimpl.averaging.sweep import SAMPLE, Sweep, forecast, run_sweep
-from refimpl.averaging.tree import best_nested, grow, packed_models, tree_order
-from refimpl.model_priors import redundant_groups
-from refimpl.reference.enumeration import LANE_TERMS, Sums
-
-EXACT = 1e-12
-"""Skipping at most this share of the weight is below the rounding of the Bayes factors."""
-ALWAYS_EXACT = 2**30
-"""Up to this many models visited, nothing more than that is skipped."""
-CERTIFIED = 1e-6
-
-
-@dataclass(frozen=True)
-class Plan:
-    space: Space
-    scorer: GaussianScorer
-    sweep: Sweep
-    groups: list[list[int]]
-    visits: float
-    """An estimate; infinite if it is past the limit that was given."""
-    tolerance: float
-
-
-def plan(
-    space: Space, scorer: GaussianScorer, tolerance: float | None, limit: float, moments: bool
-) -> Plan:
-    """Choose how much to skip, and forecast the work. The scorer has the strongest terms first."""
-    strongest = scorer.order
-    order, inflation = tree_order(scorer.reduced, space, strongest)
-    scorer = replace(scorer, order=order)
-    groups = redundant_groups(space.geometry, backend=space.backend)
-    tree = grow(space, scorer, groups)
-    favourite, shift = best_nested(tree, space, scorer, strongest)
-    known = float(shift > -np.inf)
-
-    # A skipped model's share of a variance can be its weight times this much more than usual.
-    leverage = inflation * tree.table.freedom / (tree.table.pole + tree.table.floor)
-    left = np.arange(space.terms + 1)
-    small = space.count_bound <= SAMPLE
-    exact = min(EXACT, 1e-8 / leverage) * 2.0 ** (left + LANE_TERMS - space.terms) * (left >= 3)
-    sweep = Sweep(
-        tree, space.backend, favourite, shift if known else 0.0, known, exact * (not small)
-    )
-    if not moments:
-        sweep = sweep.bare()
-    elif small:
-        sweep = replace(sweep, sample=np.inf)
-    if space.count_bound <= min(ALWAYS_EXACT, limit):
-        return Plan(space, scorer, sweep, groups, space.count_bound, EXACT)
-
-    nearby = sweep.bare().walker(sweep.limits(2**22))(sweep.root).moments.weight
-    sweep = replace(sweep, known=max(known, min(nearby, 1e100)))
-    tolerance = tolerance or CERTIFIED
-    # A rule that is safe in the worst case skips far less than it may, so search for a bolder one.
-    shape = 2.0 ** (ALPHA * (left - space.terms)) * (left >= LOW)
-    bold = replace(sweep, allowance=tolerance * shape)
-    while True:
-        visits, skipped = forecast(bold, limit)
-        if skipped <= tolerance / 2:
-            break
-        bold = replace(bold, allowance=bold.allowance * min(0.5, tolerance / 3 / skipped) ** 1.2)
-    if visits <= ALWAYS_EXACT and (full := forecast(sweep, min(ALWAYS_EXACT, limit))[0]) < np.inf:
-        return Plan(space, scorer, sweep, groups, full, EXACT)
-    return Plan(space, scorer, bold, groups, visits, tolerance)
-
-
-ALPHA, LOW = 0.5, 2
+from refimpl.averaging.space import no_models, unpack
+from refimpl.averaging.sweep import TooLong, run_sweep
+from refimpl.averaging.tree import packed_models
+from refimpl.reference.enumeration import Sums
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,10 +55,13 @@ class Enumerated(Posterior):
         return models, np.exp(logs - self.log_evidence)
 
 
-def average_tree(plan: Plan, run: Run) -> Enumerated:
+def average_tree(plan: Plan, run: Run, limit: float) -> Enumerated:
+    """Raises TooLong if the models to visit are forecast to pass `limit`, or are twice as many."""
+    if plan.visits > limit:
+        raise TooLong
     sweep, scorer = plan.sweep, plan.scorer
     while True:
-        sums, sweep = run_sweep(sweep, run, plan.visits)
+        sums, sweep = run_sweep(sweep, run, plan.visits, 2 * limit + 2**16)
         total, mean, variance = sums.moments
         if total == 0:
             raise no_models()

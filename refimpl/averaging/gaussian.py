@@ -32,13 +32,8 @@ def describe(problem: Problem, reduced: Reduced, backend: Backend) -> Setting:
         full = kernel.fit_subsets(columns, reduced.response, np.arange(count)[None], False)
         if full.rank[0] >= n - forced:
             break
-    if full.residual[0] <= RANK_TOLERANCE**2 and full.rank[0] < n - forced:
-        slopes = kernel.fit_subsets(columns, reduced.response, np.arange(count)[None]).slopes[0]
-        owners = np.searchsorted(
-            reduced.geometry.starts, np.flatnonzero(abs(slopes) > 1e-8), "right"
-        )
-        names = [reduced.geometry.names[j - 1] for j in np.unique(owners)]
-        raise perfect_fit(problem, names)
+    if full.rank[0] < n - forced and full.residual[0] <= RANK_TOLERANCE**2:
+        raise _perfect_fit(reduced, np.arange(count), backend)
     gain = max(reduced.centred_total - reduced.total, 0) * (forced > 1)
     return Setting(
         n=n,
@@ -53,11 +48,14 @@ def describe(problem: Problem, reduced: Reduced, backend: Backend) -> Setting:
     )
 
 
-def perfect_fit(problem: Problem, names: list[str]) -> InputError:
-    names = names or [problem.terms[j].name for j in problem.forced]
-    shown = ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
+def _perfect_fit(reduced: Reduced, columns: Ints, backend: Backend) -> InputError:
+    fit_subsets = twin("least_squares", backend).fit_subsets
+    slopes = fit_subsets(reduced.columns, reduced.response, columns[None]).slopes[0]
+    ends = np.searchsorted(reduced.geometry.starts, columns[np.abs(slopes) > 1e-8], side="right")
+    names = [repr(reduced.geometry.names[end - 1]) for end in np.unique(ends)]
+    shown = ", ".join(names[:8]) + " and others" * (len(names) > 8) or "the terms in `include`"
     return InputError(
-        f"The response {problem.response_name!r} is an exact linear function of {shown}, so no "
+        f"The response {reduced.response_name!r} is an exact linear function of {shown}, so no "
         "noise is left to weigh models by. Remove the predictor that was computed from it."
     )
 
@@ -114,6 +112,12 @@ class GaussianScorer(Scorer):
         fits = kernel.fit_subsets(self.reduced.columns, self.reduced.response, chosen, solve)
         floor = max(self.setting.full_residual, RANK_TOLERANCE**2)
         return chosen, fits._replace(residual=np.clip(fits.residual, floor, 1))
+
+    def require_noise(self, model: Bools) -> None:
+        """With more columns than rows, a perfect fit by a few shows only once they are found."""
+        chosen, fits = self.fit(model[None], solve=False)
+        if fits.residual[0] <= RANK_TOLERANCE**2 and fits.rank[0] < self.max_rank:
+            raise _perfect_fit(self.reduced, chosen[0], self.backend)
 
     def log_marginal(self, models: Bools) -> Floats:
         return self._summaries(self.fit(models, solve=False)[1])[0]

@@ -15,6 +15,7 @@ from refimpl.averaging.space import Space, no_models
 from refimpl.averaging.tabulate import tabulate
 from refimpl.reference.birth_death import Batch, Chain, Target
 from refimpl.reference.table import Table
+from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _TASK_SECONDS = 0.03
 _ROUNDS = 1500  # the default budget, which is about three minutes of processor time
@@ -47,10 +48,16 @@ class _Advance:
             steps, chain = self.steps(state.chain.model), replace(state.chain)
             # An odd stride keeps models of both odd and even size.
             batch = run_batch(target, chain, rng.random(steps), followed, steps // 48 | 1)
+            if chain.least_residual <= RANK_TOLERANCE**2:
+                self.scorer.require_noise(chain.model)
             rank, least = state.max_rank, state.least
             if rank < min(chain.highest_rank, self.scorer.max_rank):
                 rank = min(self.scorer.max_rank, 2 ** (2 * chain.highest_rank - 1).bit_length())
-            if chain.least_residual < least > max(self.scorer.setting.full_residual, 1e-20):
+            if (
+                chain.least_residual
+                < least
+                > max(self.scorer.setting.full_residual, RANK_TOLERANCE**2)
+            ):
                 least = least * 1e-4
             if (rank, least) == (state.max_rank, state.least):
                 batches.append(batch)

@@ -27,6 +27,7 @@ class Reduced:
     """
 
     geometry: Geometry
+    response_name: str
     response: Floats
     """What the forced columns leave of y, at unit length; zeros if they leave nothing."""
     total: float
@@ -96,6 +97,7 @@ def reduce(problem: Problem, backend: Backend = "cython") -> Reduced:
     names = tuple(problem.terms[j].name for j in problem.candidates)
     return Reduced(
         geometry=Geometry(names, basis.T, starts, novelty),
+        response_name=problem.response_name,
         response=response[0] / (left or np.inf),
         total=float(unit**2),
         centred_total=centred_total,

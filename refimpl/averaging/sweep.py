@@ -18,7 +18,6 @@ from refimpl.reference.moments import pool
 
 SAMPLE = 2**16
 """The size of the weighted sample of models. A space no larger than this is kept whole."""
-_PROBES = 32
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,11 @@ def _walk(backend: Backend, tree: Tree, limits: Limits, node: Node) -> Sums:
     return twin("enumeration", backend).walk(tree, limits, node)
 
 
-def run_sweep(sweep: Sweep, run: Run, expected: float) -> tuple[Sums, Sweep]:
+class TooLong(Exception):
+    """A sweep has passed its limit, which the forecast said it would not."""
+
+
+def run_sweep(sweep: Sweep, run: Run, expected: float, limit: float = np.inf) -> tuple[Sums, Sweep]:
     """The sums over the whole tree, and the sweep whose unit they are in.
 
     Tasks come in waves. Each stops after a fixed amount of work and hands back the branches that it
@@ -86,7 +89,7 @@ def run_sweep(sweep: Sweep, run: Run, expected: float) -> tuple[Sums, Sweep]:
     # Wide terms make a model cost more, and a task must end promptly for Ctrl-C.
     cost = (len(sweep.tree.factor) / (len(sweep.tree.parents) + 1)) ** 2
     with progress_bar(expected, "Enumerating", run.progress) as advance:
-        shown = 0.0
+        shown = visited = 0.0
         while nodes:
             budget = (2**17 if total is None else 2**19 if len(nodes) < 512 else 2**21) / cost
             walk = sweep.walker(sweep.limits(budget, total, whole=10 if cost < 4 else 4))
@@ -96,7 +99,9 @@ def run_sweep(sweep: Sweep, run: Run, expected: float) -> tuple[Sums, Sweep]:
                 if len(parts) > 256:
                     parts = [_merge(parts, sweep)]
                 advance(step := min(part.visited, expected - shown))
-                shown += step
+                shown, visited = shown + step, visited + part.visited
+                if visited > limit:
+                    raise TooLong
             total = _merge(parts, sweep)
             nodes = total.pending
             best = total.top[1].max(initial=-np.inf)
@@ -106,7 +111,7 @@ def run_sweep(sweep: Sweep, run: Run, expected: float) -> tuple[Sums, Sweep]:
             assert total is not None
             return total, sweep
     moved = replace(sweep, favourite=int(total.top[0][0]), shift=float(best), known=1.0)
-    return run_sweep(moved, run, expected)
+    return run_sweep(moved, run, expected, limit)
 
 
 def _merge(parts: list[Sums], sweep: Sweep) -> Sums:
@@ -133,24 +138,29 @@ def _merge(parts: list[Sums], sweep: Sweep) -> Sums:
     )
 
 
-def forecast(sweep: Sweep, most: float) -> tuple[float, float]:
+def forecast(sweep: Sweep, most: float, probes: int) -> tuple[float, float]:
     """Estimate the models that a sweep would visit, and the share of weight that it would skip.
 
-    Goes down the tree a level at a time with a random few of each level's live branches. Gives up,
-    with an infinite count, once the count passes `most`.
+    Goes down the tree a level at a time with a random few of each level's live branches, favouring
+    those that are far from being skipped, since they hide the most work. Gives up, with an infinite
+    count, once the count passes `most`.
     """
-    bare, rng = sweep.bare(), np.random.default_rng(0)
-    walk = bare.walker(replace(sweep.limits(-1, whole=5), keep=1, grain=np.inf))
-    nodes, stands_for, visited, skipped = [sweep.root], 1.0, 0.0, 0.0
+    limits, rng = replace(sweep.limits(-1, whole=5), keep=1, grain=np.inf), np.random.default_rng(0)
+    walk = partial(_walk, sweep.backend, sweep.bare().tree, limits)
+    nodes, counts, visited, skipped = [sweep.root], np.ones(1), 0.0, 0.0
     while nodes:
         parts = list(map(walk, nodes))
-        visited += stands_for * sum(part.visited for part in parts)
-        skipped += stands_for * sum(part.skipped for part in parts)
+        visited += counts @ [part.visited for part in parts]
+        skipped += counts @ [part.skipped for part in parts]
         if visited > most:
             return np.inf, 0.0
         nodes = [node for part in parts for node in part.pending]
-        if len(nodes) > _PROBES:
-            stands_for *= len(nodes) / _PROBES
-            picks = (np.arange(_PROBES) + rng.random()) * len(nodes) / _PROBES
-            nodes = [nodes[int(i)] for i in picks]
+        left = len(sweep.tree.parents) - np.array([node.depth for node in nodes], dtype=int)
+        slack = np.log([node.bound for node in nodes]) - np.log(limits.allowance[left] + 1e-300)
+        sizes = np.exp(np.minimum(0.2 * slack, left * np.log(2)))
+        counts = np.repeat(counts, [len(part.pending) for part in parts])
+        by_size = np.argsort(slack, kind="stable")
+        kept, work = thin((counts * sizes)[by_size], probes, rng.random())
+        kept = by_size[kept]
+        nodes, counts = [nodes[i] for i in kept], work / sizes[kept]
     return visited, skipped / (sweep.known or 1)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._types import Array, Ints
+from refimpl._types import Array, Bools, Floats, Ints
 from refimpl.averaging.gaussian import GaussianScorer
 from refimpl.averaging.geometry import Reduced
 from refimpl.averaging.space import Space, unpack
@@ -39,25 +39,28 @@ def forward_order(reduced: Reduced, space: Space, steps: int) -> Ints:
     return terms[np.sort(np.unique(terms, return_index=True)[1])]
 
 
-def tree_order(reduced: Reduced, space: Space, strongest: Ints) -> tuple[Ints, float]:
-    """The order in which to decide terms, and the largest variance inflation of a column.
-
-    The weakest terms fill the lanes, which are never pruned apart. Terms that are nearly dependent
-    or wide go next, where the walk is most careful and least often. Strong ones follow, so that
-    the branches without them are skipped early.
-    """
+def variance_inflation(reduced: Reduced, space: Space, strongest: Ints) -> Floats:
+    """The largest in each term, among columns that stronger ones do not determine."""
     columns = np.argsort(np.argsort(strongest)[space.owners], kind="stable")
     kernel = twin("least_squares", space.backend)
     root = kernel.fit_subsets(reduced.columns, reduced.response, columns[None]).root[0]
     inflation = np.ones(space.terms)
     np.maximum.at(inflation, space.owners[columns], np.sum(root**2, axis=1))
+    return inflation
+
+
+def tree_order(space: Space, strongest: Ints, doubtful: Ints, inflation: Floats) -> Ints:
+    """The order in which to decide terms.
+
+    Lanes are never skipped apart, so they take the terms that are most in doubt. Terms that are
+    nearly dependent or wide go next, where the walk is most careful and least often. Strong ones
+    follow, so that the branches without them are skipped early.
+    """
     is_parent = np.isin(np.arange(space.terms), [k for above in space.parents for k in above])
-    weakest = strongest[::-1]
-    lanes = weakest[np.argsort((is_parent | space.required)[weakest], kind="stable")][:LANE_TERMS]
+    lanes = doubtful[np.argsort((is_parent | space.required)[doubtful], kind="stable")][:LANE_TERMS]
     rest = strongest[~np.isin(strongest, lanes)]
     early = (inflation > 1e6) | (np.diff(space.geometry.starts) > 1)
-    order = np.r_[lanes[::-1], rest[np.argsort(~early[rest], kind="stable")]]
-    return order, float(inflation.max(initial=1))
+    return np.r_[lanes[::-1], rest[np.argsort(~early[rest], kind="stable")]]
 
 
 def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
@@ -94,15 +97,18 @@ def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
     )
 
 
-def best_nested(
-    tree: Tree, space: Space, scorer: GaussianScorer, strongest: Ints
-) -> tuple[int, float]:
-    """The mask and log weight of the best model on the forward path, with parents added."""
+def forward_path(space: Space, strongest: Ints) -> Bools:
+    """The nested models of forward selection, with what the prior requires added."""
     models = np.tri(space.terms + 1, space.terms, -1, dtype=bool)[:, np.argsort(strongest)]
     models = (models & (space.log_in > -np.inf)) | space.required
     for child, parents in enumerate(space.parents):
         if parents:
             models[:, parents] |= models[:, [child]]
+    return models
+
+
+def best_of(models: Bools, tree: Tree, space: Space, scorer: GaussianScorer) -> tuple[int, float]:
+    """The best model's mask in the tree, and its log weight."""
     fits, max_rank = scorer.fit(models, solve=False)[1], len(tree.table.coefficients) - 1
     logs = look_up(tree.table, fits.rank.clip(0, max_rank), fits.residual)[:, 0]
     logs = np.where(fits.rank <= max_rank, logs + space.log_prior(models), -np.inf)
@@ -111,12 +117,12 @@ def best_nested(
 
 
 def bound_branches(tree: Tree, shift: float) -> Bound:
-    """Sum, over a branch's subsets, the most each can weigh with the residual of them all."""
+    """For any residual, the most that a model can weigh, and sums of that over subsets."""
     table, p = tree.table, len(tree.parents)
     least = table.pole + table.floor
     scale = table.freedom / (8 * least)  # so that the first cells are well under a nat wide
-    octaves = max(1, int(np.ceil(np.log2(1 + scale * (1 - least) + 1e-9))))
-    bits = int(np.clip(np.log2(512 / octaves), 0, 5))
+    octaves = max(1, int(np.log2(1 + scale * (1 - least)) + 1.001))
+    bits = int(np.clip(np.log2(1024 / octaves), 0, 6))
     edges = np.outer(2.0 ** np.arange(octaves), 1 + np.arange(2**bits) / 2**bits).ravel()
     u = np.minimum(np.r_[least + (edges - 1) / scale, 1], 1)
     ranks = np.arange(len(table.coefficients))
@@ -128,7 +134,8 @@ def bound_branches(tree: Tree, shift: float) -> Bound:
     values = np.zeros((p + 1, p + 2 + LANE_TERMS, len(edges)))
     values[0, : p + 1] = np.exp(np.minimum(logs, 640))
     for left in range(1, p + 1):
-        values[left, :-1] = values[left - 1, :-1] + tree.weight_in[-left] * values[left - 1, 1:]
+        some = values[left - 1] * (left > 1)
+        values[left, :-1] = some[:-1] + tree.weight_in[-left] * (some[1:] + values[0, 1:])
     return Bound(values, bits, least, scale)
 
 

@@ -18,6 +18,8 @@ class Node(NamedTuple):
 
     depth: int
     mask: int
+    bound: float = np.inf
+    """On their total weight, if one is known."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Bound(NamedTuple):
     """The most that a branch can weigh, for each unit of its root's determinant and term weights."""
 
     values: Floats
-    """By terms left, terms in, and the cell of 1 + scale * (u - least) for its largest model."""
+    """By terms left, terms in, and the cell of 1 + scale * (u - least), for models whose residual
+    is at least u: those that add some of the terms left or, with none left, the model itself."""
     bits: int
     least: float
     scale: float
@@ -95,7 +98,7 @@ class Sums(NamedTuple):
 
 def walk(tree: Tree, limits: Limits, node: Node) -> Sums:
     """Fit each model of a small branch on its own, and skip none. Split a large branch in two."""
-    p, (depth, mask) = len(tree.parents), node
+    p, (depth, mask, _) = len(tree.parents), node
     small = p - depth <= 6
     free = [*range(min(p, LANE_TERMS)), *range(depth, p)]
     masks = [_place(i, free) | mask for i in range(2 ** len(free) if small else 0)]

@@ -1,0 +1,125 @@
+"""The Gaussian sampler: its twin, its answers and its stated errors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import refimpl as ri
+from refimpl.model_priors import DPP, BetaBinomial, Dilution, Uniform
+
+CAPPED = {"method": "mcmc", "rng": 0, "tolerance": 0.9, "max_steps": 640}
+
+
+def correlated(n=40, p=8, seed=0, common=3.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p)) + common * np.repeat(rng.normal(size=(n, p)), 4, axis=1)[:, :p]
+    data = pd.DataFrame(X, columns=[f"x{j}" for j in range(p)])
+    return data.assign(y=0.5 * X[:, 0] - 0.3 * X[:, 5] + rng.normal(size=n))
+
+
+def awkward():
+    data = correlated(p=6)
+    data = data.assign(
+        kind=list("abcab") * 8, twin=2 * data.x0, near=data.x5 + 1e-7 * data.x3[::-1].to_numpy()
+    )
+    return data.assign(part=(data.kind == "b") * 1.0, both=data.x1 + data.x2)
+
+
+L = np.cov(np.random.default_rng(1).normal(size=(8, 20)))
+CASES = {
+    "default": ("y ~ .", correlated(), {}),
+    "redundant, diluted": ("y ~ . + x0:kind", awkward(), {}),
+    "redundant, uniform": ("y ~ . + x0:kind", awkward(), {"model_prior": Uniform()}),
+    "forced and capped": ("y ~ . + x1:x2", correlated(), {"include": "x1", "max_size": 2}),
+    "own kernel": ("y ~ .", correlated(), {"model_prior": DPP(L)}),
+    "one size": ("y ~ .", correlated(), {"model_prior": DPP(L, size_prior=np.eye(9)[3])}),
+    "gap in sizes": (
+        "y ~ .",
+        correlated(),
+        {"model_prior": DPP(size_prior=np.eye(9)[[1, 4]].sum(0))},
+    ),
+    "few rows": ("y ~ .", correlated(n=7), {"model_prior": BetaBinomial(1, 1)}),
+    "near-perfect": (
+        "y ~ .",
+        correlated().pipe(lambda d: d.assign(y=d.x0 + d.x7 + 1e-7 * d.y)),
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_twins_take_the_same_steps(case):
+    formula, data, options = CASES[case]
+    fast, slow = (
+        ri.bma(formula, data, backend=b, **options, **CAPPED) for b in ("cython", "reference")
+    )
+    assert_allclose(fast.inclusion, slow.inclusion, rtol=0, atol=1e-5)
+    assert_array_equal(fast.fitted.posterior.models, slow.fitted.posterior.models)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_sampling_agrees_with_enumeration(case):
+    formula, data, options = CASES[case]
+    exact, fit = (
+        ri.bma(formula, data, **options),
+        ri.bma(formula, data, method="mcmc", rng=1, **options),
+    )
+    assert fit.converged
+    assert fit.inclusion_error.max() <= 0.002
+    assert ((fit.inclusion - exact.inclusion).abs() <= 4.5 * fit.inclusion_error + 2e-4).all()
+    assert_allclose(fit.predict(), exact.predict(), atol=0.03 * data.y.std())
+    assert_allclose(fit.top_models(3)["probability"], exact.top_models(3)["probability"], atol=0.02)
+    assert fit.any_of(["x0", "x2", "x3"]) == pytest.approx(
+        exact.any_of(["x0", "x2", "x3"]), abs=0.02
+    )
+
+
+@pytest.mark.parametrize(
+    "seeds", [30, pytest.param(300, marks=pytest.mark.slow)], ids=["quick", "long"]
+)
+def test_standard_errors_cover(seeds):
+    scores = []
+    for seed in range(seeds):
+        data = correlated(n=60, p=16, seed=seed, common=10)
+        options = {"model_prior": (Dilution(), Uniform())[seed % 2], "n_jobs": 1}
+        fit = ri.bma(
+            "y ~ .", data, method="mcmc", rng=seed, max_steps=60_000, tolerance=0.5, **options
+        )
+        scores.append(
+            (fit.inclusion - ri.bma("y ~ .", data, **options).inclusion) / fit.inclusion_error
+        )
+    scores = np.array(scores)[np.isfinite(scores)]
+    assert 0.92 < np.mean(np.abs(scores) < 1.96) < 0.995
+
+
+def test_a_short_budget_is_reported():
+    with pytest.warns(ri.AccuracyWarning, match="BUDGET ENDED"):
+        fit = ri.bma("y ~ .", correlated(), method="mcmc", max_steps=1000, rng=0)
+    assert not fit.converged
+    assert "BUDGET ENDED" in fit.summary()
+
+
+def test_threads_do_not_change_a_bit():
+    one, two = (ri.bma("y ~ .", correlated(), method="mcmc", rng=3, n_jobs=n) for n in (1, 2))
+    assert_array_equal(one.inclusion, two.inclusion)
+    assert_array_equal(one.coef, two.coef)
+
+
+def test_wide_data_with_copies():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 600))
+    y = X[:, :3].sum(axis=1) + 0.5 * rng.normal(size=80)
+    plain, copied = ri.bma(X, y, rng=0), ri.bma(np.c_[X, 1 - 2 * X[:, 0], X[:, 0] / 7], y, rng=0)
+    assert plain.method == "mcmc"
+    assert plain.top_models(1)["terms"][0] == ("x0", "x1", "x2")
+    assert_allclose(plain.coef["mean"][1:4], 1, atol=0.2)
+    assert_allclose(copied.inclusion[["x0", "x600", "x601"]], 1 / 3, atol=0.007)
+    assert_allclose(copied.inclusion[1:600], plain.inclusion[1:], atol=0.01)
+    assert copied.groups()["any_of"].tolist() == [pytest.approx(1, abs=1e-3)]
+
+
+def test_a_perfect_fit_in_wide_data_is_named():
+    X = np.random.default_rng(0).normal(size=(40, 100))
+    with pytest.raises(ri.InputError, match="exact linear function of 'x3', 'x8'"):
+        ri.bma(X, X[:, 3] - X[:, 8], rng=0)
