@@ -127,6 +127,12 @@ def test_mixture_quantiles(twin, probability):
         assert found == pytest.approx(truth, rel=1e-6, abs=1e-6)
 
 
+def test_a_size_limit_of_zero_leaves_the_mean():
+    fit = ri.bma("y ~ .", CRIME, max_size=0)
+    assert not fit.inclusion.any()
+    assert_allclose(fit.predict()["mean"], CRIME.y.mean())
+
+
 def test_every_term_may_be_forced():
     fit = ri.bma("y ~ x1 + x2", HALD, include=["x1", "x2"])
     beta = np.linalg.lstsq(np.c_[np.ones(13), HALD[["x1", "x2"]]], HALD.y, rcond=None)[0]

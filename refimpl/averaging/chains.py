@@ -11,7 +11,7 @@ import numpy as np
 
 from refimpl._parallel import ordered_map, progress_bar
 from refimpl._types import Array, Bools, Floats, Ints
-from refimpl.averaging.listing import coefficient_moments, split
+from refimpl.averaging.listing import coefficient_moments, log_weights
 from refimpl.averaging.posterior import Posterior, Run, thin
 from refimpl.averaging.space import Space, unpack
 from refimpl.priors.base import Scorer
@@ -109,18 +109,13 @@ def average_chains(
         log_evidence=np.nan,
         models=models,
         weights=weights,
-        log_weight=partial(_log_weight, space, scorer),
+        log_weight=partial(log_weights, space, scorer),
     )
 
 
 def _task(advance: Advance, task: tuple[Any, int, Ints]) -> tuple[Any, list[Batch]]:
     state, seed, followed = task
     return advance(state, np.random.default_rng(seed), followed)
-
-
-def _log_weight(space: Space, scorer: Scorer, packed: Array) -> Floats:
-    chunks = (unpack(chunk, space.terms) for chunk in split(packed, space, scorer))
-    return np.concatenate([space.log_prior(m) + scorer.log_marginal(m) for m in chunks])
 
 
 class _Chain:

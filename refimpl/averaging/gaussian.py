@@ -11,9 +11,10 @@ from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.averaging.geometry import Reduced
 from refimpl.averaging.space import padded
-from refimpl.averaging.tabulate import component_shares, summarise
-from refimpl.errors import InputError
+from refimpl.averaging.tabulate import summarise
+from refimpl.errors import InputError, PerfectFit
 from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
+from refimpl.priors.quadrature import normalized
 from refimpl.problem import Problem
 from refimpl.reference.least_squares import Fits
 from refimpl.reference.tolerance import RANK_TOLERANCE
@@ -48,15 +49,17 @@ def describe(problem: Problem, reduced: Reduced, backend: Backend) -> Setting:
     )
 
 
-def _perfect_fit(reduced: Reduced, columns: Ints, backend: Backend) -> InputError:
+def _perfect_fit(reduced: Reduced, columns: Ints, backend: Backend) -> PerfectFit:
     fit_subsets = twin("least_squares", backend).fit_subsets
     slopes = fit_subsets(reduced.columns, reduced.response, columns[None]).slopes[0]
     ends = np.searchsorted(reduced.geometry.starts, columns[np.abs(slopes) > 1e-8], side="right")
-    names = [repr(reduced.geometry.names[end - 1]) for end in np.unique(ends)]
-    shown = ", ".join(names[:8]) + " and others" * (len(names) > 8) or "the terms in `include`"
-    return InputError(
+    names = tuple(reduced.geometry.names[end - 1] for end in np.unique(ends))
+    shown = ", ".join(map(repr, names[:8])) + " and others" * (len(names) > 8)
+    shown = shown or "the terms in `include`"
+    return PerfectFit(
         f"The response {reduced.response_name!r} is an exact linear function of {shown}, so no "
-        "noise is left to weigh models by. Remove the predictor that was computed from it."
+        "noise is left to weigh models by. Remove the predictor that was computed from it.",
+        names,
     )
 
 
@@ -174,7 +177,7 @@ class GaussianScorer(Scorer):
             if not len(members):
                 continue
             posterior = self.prior.conditional(self.setting, rank, fits.residual[members])
-            shares = component_shares(posterior)[1]
+            shares = normalized(posterior.log_weight)[1]
             # One search serves all rows, as each row's cumulative shares take up one unit.
             found = np.searchsorted(np.cumsum(shares), row + quantiles[draws])
             column = np.clip(found - row * shares.shape[1], 0, shares.shape[1] - 1)

@@ -10,8 +10,9 @@ from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Ints
 from refimpl.averaging.chains import CHAINS, Sampled, average_chains
 from refimpl.averaging.gaussian import GaussianScorer
+from refimpl.averaging.listing import log_weights
 from refimpl.averaging.posterior import Run
-from refimpl.averaging.space import Space, no_models
+from refimpl.averaging.space import Space, no_models, pack
 from refimpl.averaging.tabulate import tabulate
 from refimpl.reference.birth_death import Batch, Chain, Target
 from refimpl.reference.table import Table
@@ -93,7 +94,6 @@ def sample_gaussian(
     # those below the smallest at once.
     log_size = np.interp(sizes, known, space.log_size[known], right=-np.inf)
     log_size -= 500 * np.maximum(known[0] - sizes, 0)
-    edges = [(child, parent) for child, above in enumerate(space.parents) for parent in above]
 
     starts = _starting_models(space, scorer, rng)
     rank = min(scorer.max_rank, max(32, 2 * int(scorer.fit(starts, solve=False)[1].rank.max())))
@@ -109,7 +109,7 @@ def sample_gaussian(
         required=space.required,
         volume=space.volume,
         features=space.features,
-        edges=np.array(edges, dtype=np.intp).reshape(-1, 2),
+        edges=space.edges,
     )
     most_steps = max(1, (max_steps or 2**62) // (4 * 8 * CHAINS))
     if space.backend == "reference":
@@ -130,14 +130,11 @@ def _starting_models(space: Space, scorer: GaussianScorer, rng: np.random.Genera
     flat, models = replace(space, log_size=np.where(too_large, -np.inf, 0)), []
     for size in np.linspace(0, largest, CHAINS).astype(int).tolist():
         while True:
-            model = space.required.copy()
-            model[rng.choice(space.terms, size, replace=False)] = True
-            for child in np.flatnonzero(model):
-                model[list(space.parents[child])] = True
-            if flat.log_prior(model[None])[0] + scorer.log_marginal(model[None])[0] > -np.inf:
+            model = space.with_parents(rng.permutation(space.terms)[None] < size)
+            if log_weights(flat, scorer, pack(model))[0] > -np.inf:
                 break
             if size == 0:
                 raise no_models()
             size = size * 2 // 3
-        models.append(model)
+        models.append(model[0])
     return np.array(models)

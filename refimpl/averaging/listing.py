@@ -34,10 +34,10 @@ class Listed(Posterior):
 def average_listed(space: Space, scorer: Scorer, models: Array, run: Run) -> Listed:
     """The exact posterior over packed `models`."""
     chunks = split(models, space, scorer)
-    log_weights, shifts, parts = [], [], []
+    each, shifts, parts = [], [], []
     with progress_bar(len(chunks), "Enumerating", run.progress) as advance:
         for logs, shift, part in ordered_map(partial(_weigh, space, scorer), chunks, run.n_jobs):
-            log_weights.append(logs)
+            each.append(logs)
             if part is not None:
                 shifts.append(shift)
                 parts.append(part)
@@ -47,7 +47,7 @@ def average_listed(space: Space, scorer: Scorer, models: Array, run: Run) -> Lis
     top = max(shifts)
     scaled = zip(parts, np.exp(np.array(shifts) - top), strict=True)
     total, mean, variance = pool([part._replace(weight=part.weight * k) for part, k in scaled])
-    logs = np.concatenate(log_weights) - top - np.log(total)
+    logs = np.concatenate(each) - top - np.log(total)
     possible = logs > -np.inf
     return Listed(
         method="enumerate",
@@ -70,6 +70,17 @@ def coefficient_moments(
     chunks = split(models, space, scorer)
     tasks = list(zip(chunks, split(weights, space, scorer), strict=True))
     return pool(list(ordered_map(partial(_moments, space.terms, scorer), tasks, run.n_jobs)))
+
+
+def log_weights(space: Space, scorer: Scorer, packed: Array) -> Floats:
+    """The unnormalized log posterior of packed models. Those the prior rules out are not fitted."""
+    parts = []
+    for chunk in split(packed, space, scorer):
+        models = unpack(chunk, space.terms)
+        parts.append(logs := space.log_prior(models))
+        if (possible := logs > -np.inf).any():
+            logs[possible] += scorer.log_marginal(models[possible])
+    return np.concatenate(parts)
 
 
 def split(rows: Array, space: Space, scorer: Scorer) -> list[Array]:

@@ -14,6 +14,7 @@ from refimpl.averaging.space import Space, unpack
 from refimpl.averaging.sweep import SAMPLE, Sweep, TooLong, forecast, run_sweep
 from refimpl.averaging.tree import (
     best_of,
+    bound_branches,
     forward_path,
     grow,
     packed_models,
@@ -53,21 +54,20 @@ def make_plan(
         ordered = replace(scorer, order=tree_order(space, strongest, doubtful, inflation))
         tree = grow(space, ordered, groups)
         favourite, shift = best_of(candidates, tree, space, ordered)
+        known, large = shift > -np.inf, space.count_bound > SAMPLE
+        shift = shift if known else 0.0
         # A skipped model's share of a variance can be its weight times this much more than usual.
-        leverage = (
-            inflation.max(initial=1) * tree.table.freedom / (tree.table.pole + tree.table.floor)
-        )
+        least = tree.table.pole + tree.table.floor
+        leverage = inflation.max(initial=1) * tree.table.freedom / least
         allowance = min(EXACT, 1e-8 / leverage) * 2.0 ** (left + LANE_TERMS - space.terms)
-        large, known = space.count_bound > SAMPLE, shift > -np.inf
         allowance *= large & (left >= 4)
-        sweep = Sweep(
-            tree, space.backend, favourite, shift if known else 0, float(known), allowance
-        )
+        bound = bound_branches(tree, shift) if large else None
+        sweep = Sweep(tree, space.backend, favourite, shift, float(known), allowance, bound)
         sweep = replace(sweep, sample=SAMPLE if large else np.inf) if moments else sweep.bare()
         return Plan(space, ordered, sweep, groups, space.count_bound, EXACT)
 
     plan = exact_plan(strongest[::-1], forward_path(space, strongest))
-    if space.count_bound <= min(ALWAYS_EXACT, limit):
+    if space.count_bound <= max(SAMPLE, min(ALWAYS_EXACT, limit)):
         return plan
     if (pilot := _pilot(plan.sweep)) is not None:
         sums, unit = pilot

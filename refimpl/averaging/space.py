@@ -80,6 +80,19 @@ class Space:
         """The term of each basis column."""
         return np.repeat(np.arange(self.terms), np.diff(self.geometry.starts))
 
+    @cached_property
+    def edges(self) -> Ints:
+        """Rows of (child, parent)."""
+        pairs = [(child, parent) for child, above in enumerate(self.parents) for parent in above]
+        return np.array(pairs, dtype=np.intp).reshape(-1, 2)
+
+    def with_parents(self, models: Bools) -> Bools:
+        """The models with the required terms, and with the parents of all their terms."""
+        models = models | self.required
+        for child, parent in self.edges:
+            models[:, parent] |= models[:, child]
+        return models
+
     def without(self, terms: list[int]) -> Space:
         """The same weights on the models that have none of `terms`, and no others."""
         log_in = self.log_in.copy()
@@ -91,11 +104,12 @@ class Space:
         total = self.log_size[(members >= 0).sum(axis=1)]
         total += np.r_[self.log_in, 0][members].sum(axis=1)
         allowed = models[:, self.required].all(axis=1)
-        for child, parents in enumerate(self.parents):
-            if parents:
-                allowed &= ~models[:, child] | models[:, parents].all(axis=1)
+        children, parents = self.edges.T
+        allowed &= (models[:, parents] | ~models[:, children]).all(axis=1)
         if self.volume:
-            total += self._log_volume(self.geometry.basis.T, padded(models[:, self.owners]))
+            plain = len(self.owners) == self.terms
+            columns = members if plain else padded(models[:, self.owners])
+            total += self._log_volume(self.geometry.basis.T, columns)
         if self.features is not None:
             total += self._log_volume(self.features, members)
         return np.where(allowed, total, -np.inf)

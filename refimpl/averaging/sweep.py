@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -33,16 +33,13 @@ class Sweep:
     """A lower bound on the total weight."""
     allowance: Floats
     """By the number of terms left: skip a branch that is at most this share of the total."""
+    bound: Bound | None
     keep: int = 100
     sample: float = SAMPLE
 
     @property
     def root(self) -> Node:
         return Node(min(len(self.tree.parents), LANE_TERMS), 0)
-
-    @cached_property
-    def bound(self) -> Bound | None:
-        return bound_branches(self.tree, self.shift) if self.allowance.any() else None
 
     def limits(self, budget: float, so_far: Sums | None = None, whole: int = 10) -> Limits:
         total = max(self.known, so_far.moments.weight if so_far else 0)
@@ -110,7 +107,8 @@ def run_sweep(sweep: Sweep, run: Run, expected: float, limit: float = np.inf) ->
         else:
             assert total is not None
             return total, sweep
-    moved = replace(sweep, favourite=int(total.top[0][0]), shift=float(best), known=1.0)
+    bound = sweep.bound and bound_branches(sweep.tree, best)
+    moved = replace(sweep, favourite=int(total.top[0][0]), shift=best, known=1.0, bound=bound)
     return run_sweep(moved, run, expected, limit)
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import cache
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from refimpl._types import Floats
-from refimpl.priors.base import Conditional, ResidualPrior, Setting
+from refimpl.errors import AccuracyWarning
+from refimpl.priors.base import ResidualPrior, Setting
+from refimpl.priors.quadrature import normalized
 from refimpl.reference.table import DEGREE, Table
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
@@ -17,20 +20,11 @@ _TO_POWERS = np.linalg.inv(np.vander(_PLACES, increasing=True))
 _RELATIVE = 2e-9  # error allowed in the three moments; the log marginal likelihood gets 1e-10
 
 
-def component_shares(posterior: Conditional) -> tuple[Floats, Floats]:
-    """The log marginal likelihood, and each mixture component's share of it."""
-    top = posterior.log_weight.max(axis=1, keepdims=True)
-    shares = np.exp(posterior.log_weight - top)
-    total = shares.sum(axis=1, keepdims=True)
-    shares /= total
-    return (top + np.log(total))[:, 0], shares
-
-
 def summarise(prior: ResidualPrior, setting: Setting, size: int, u: Floats) -> Floats:
     """The table's four functions, computed directly, along a last axis."""
     posterior = prior.conditional(setting, size, u)
     result = np.empty((len(u), 4))
-    result[:, 0], shares = component_shares(posterior)
+    result[:, 0], shares = normalized(posterior.log_weight)
     spread = posterior.spread / (posterior.shape - (not prior.plug_in)) * posterior.scale
     for k, values in enumerate((posterior.shrinkage, posterior.shrinkage**2, spread), 1):
         result[:, k] = np.einsum("uk,uk->u", *np.broadcast_arrays(shares, values))
@@ -44,6 +38,7 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
     keep the kernel's polynomials short, are then filled from that interpolant.
     """
     freedom, pole, full = setting.n - setting.forced, prior.pole(setting), setting.full_residual
+    least = least if max_rank else 1.0
     floor = min(max(max(full, least) - pole, 1e-15 * full, RANK_TOLERANCE**2), 1 - pole)
     ranks = np.arange(1, max_rank + 1)
     odds = ranks / (freedom - ranks)
@@ -60,20 +55,22 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
         values = [summarise(prior, setting, s, u[s - 1].ravel()) for s in ranks.tolist()]
         return np.concatenate([np.empty((0, 4)), *values]).reshape(len(octave), points, 4)
 
-    for points in (10, 20, 40, 80):
+    for points in (10, 20, 40, 80, 160):
         values = sample(points)
         series = _to_chebyshev(points) @ (values - values[:, :1])
         series[:, 0] += values[:, 0]
         allowed = _RELATIVE * np.abs(series[:, 0]) + 1e-300
         allowed[:, 0] = 1e-10 + 2e-15 * (setting.n + np.abs(series[:, 0, 0]))
-        if (np.abs(series[:, -1]) <= 5 * allowed).all():
+        if (roughness := (np.abs(series[:, -1]) / allowed).max(initial=0)) <= 5:
             break
 
     # The error at a cell's edge is the largest, and halving the cells divides it by 64.
-    bits = 2
     edges = _evaluate(series, stretch, np.zeros((len(octave), 1)))
-    excess = np.abs(_cells(series, stretch, bits, first=True)[:, 0, 0] - edges[:, 0]) / allowed
-    bits = min(7, bits + int(np.ceil(np.log2(excess.max(initial=1.0)) / (DEGREE + 0.5))))
+    excess = np.abs(_cells(series, stretch, 2, first=True)[:, 0, 0] - edges[:, 0]) / allowed
+    bits = min(7, 2 + int(np.ceil(np.log2(excess.max(initial=1.0)) / (DEGREE + 0.5))))
+    if (error := 1e-10 * max(roughness, excess.max(initial=0) / 64 ** (bits - 2))) > 1e-6:
+        message = f"{prior} changes too abruptly to tabulate: errors may reach {error:.0e}."
+        warnings.warn(message, AccuracyWarning, stacklevel=2)
 
     # One octave more than is needed catches a residual that rounding takes past the end.
     cells = _cells(series, stretch, bits)

@@ -21,7 +21,7 @@ MAX_COLUMNS = 256
 
 
 def forward_order(reduced: Reduced, space: Space, steps: int) -> Ints:
-    """The terms as `steps` steps of forward selection meet them, then the rest. Names break ties."""
+    """The terms as forward selection meets them in `steps`, then the rest. Names break ties."""
     by_name = np.argsort(np.argsort(space.geometry.names, kind="stable"))[space.owners]
     columns = np.argsort(by_name, kind="stable")
     X, y = reduced.columns[columns], reduced.response
@@ -56,7 +56,7 @@ def tree_order(space: Space, strongest: Ints, doubtful: Ints, inflation: Floats)
     nearly dependent or wide go next, where the walk is most careful and least often. Strong ones
     follow, so that the branches without them are skipped early.
     """
-    is_parent = np.isin(np.arange(space.terms), [k for above in space.parents for k in above])
+    is_parent = np.isin(np.arange(space.terms), space.edges[:, 1])
     lanes = doubtful[np.argsort((is_parent | space.required)[doubtful], kind="stable")][:LANE_TERMS]
     rest = strongest[~np.isin(strongest, lanes)]
     early = (inflation > 1e6) | (np.diff(space.geometry.starts) > 1)
@@ -100,11 +100,7 @@ def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
 def forward_path(space: Space, strongest: Ints) -> Bools:
     """The nested models of forward selection, with what the prior requires added."""
     models = np.tri(space.terms + 1, space.terms, -1, dtype=bool)[:, np.argsort(strongest)]
-    models = (models & (space.log_in > -np.inf)) | space.required
-    for child, parents in enumerate(space.parents):
-        if parents:
-            models[:, parents] |= models[:, [child]]
-    return models
+    return space.with_parents(models & (space.log_in > -np.inf))
 
 
 def best_of(models: Bools, tree: Tree, space: Space, scorer: GaussianScorer) -> tuple[int, float]:
@@ -122,7 +118,7 @@ def bound_branches(tree: Tree, shift: float) -> Bound:
     least = table.pole + table.floor
     scale = table.freedom / (8 * least)  # so that the first cells are well under a nat wide
     octaves = max(1, int(np.log2(1 + scale * (1 - least)) + 1.001))
-    bits = int(np.clip(np.log2(1024 / octaves), 0, 6))
+    bits = int(np.clip(np.log2((1024 if p > 30 else 256) / octaves), 0, 6))
     edges = np.outer(2.0 ** np.arange(octaves), 1 + np.arange(2**bits) / 2**bits).ravel()
     u = np.minimum(np.r_[least + (edges - 1) / scale, 1], 1)
     ranks = np.arange(len(table.coefficients))

@@ -65,7 +65,7 @@ class Limits:
 
 
 class Bound(NamedTuple):
-    """The most that a branch can weigh, for each unit of its root's determinant and term weights."""
+    """The most that a branch can weigh, per unit of its root's determinants and term weights."""
 
     values: Floats
     """By terms left, terms in, and the cell of 1 + scale * (u - least), for models whose residual
