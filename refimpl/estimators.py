@@ -1,0 +1,303 @@
+"""scikit-learn estimators over `bma` and `select`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import refimpl as ri
+from refimpl._types import Bools, Floats
+from refimpl.errors import PerfectFit
+from refimpl.inputs.design import MIN_ROWS
+
+__all__ = ["BMAClassifier", "BMARegressor", "ProjectionSelector"]
+
+
+class _Estimator(BaseEstimator):
+    """What the estimators share: scikit-learn's input checks, names and seeds."""
+
+    include: Sequence[str]
+    n_jobs: int | None
+    random_state: Any
+
+    def _training_data(self, X: Any, y: Any, *, labels: bool) -> tuple[pd.DataFrame, Any]:
+        """The columns that vary, by name, and y; as 0 and 1 if it holds `labels`.
+
+        A fold or an encoder can make a column constant, and nobody is there to remove it.
+        """
+        X, y = validate_data(
+            self, X, y, dtype=np.float64, y_numeric=not labels, ensure_min_samples=MIN_ROWS
+        )
+        if labels:
+            check_classification_targets(y)
+            self.classes_, y = np.unique(y, return_inverse=True)
+            if len(self.classes_) != 2:
+                raise ri.InputError(
+                    f"Only binary classification is supported, and y has {len(self.classes_)} "
+                    "class(es). For more, wrap the estimator in OneVsRestClassifier."
+                )
+        frame = self._named(X)
+        varies = np.ptp(X, axis=0) > 0
+        return frame if varies.all() else frame.loc[:, varies], y
+
+    def _named(self, X: Floats) -> pd.DataFrame:
+        return pd.DataFrame(X, columns=self._names(), copy=False)
+
+    def _names(self) -> list[str]:
+        default = (f"x{j}" for j in range(self.n_features_in_))
+        return list(getattr(self, "feature_names_in_", default))
+
+    def _with_forced(self, names: Sequence[str]) -> list[str]:
+        forced = [self.include] if isinstance(self.include, str) else self.include
+        return list(dict.fromkeys([*forced, *names]))
+
+    def _options(self) -> dict[str, Any]:
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31)
+        return {"n_jobs": self.n_jobs or 1, "rng": seed, "progress": False}
+
+
+class _Average(_Estimator):
+    result_: Any
+
+    def __init__(
+        self,
+        prior: Any = None,
+        model_prior: Any = None,
+        *,
+        include: Sequence[str] = (),
+        max_size: int | None = None,
+        method: Literal["auto", "enumerate", "mcmc"] = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.model_prior = model_prior
+        self.include = include
+        self.max_size = max_size
+        self.method = method
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _average(self, frame: pd.DataFrame, y: Any, family: str) -> None:
+        self.result_ = ri.bma(
+            frame,
+            y,
+            prior=self.prior,
+            model_prior=self.model_prior,
+            family=family,
+            include=self.include,
+            max_size=self.max_size,
+            method=self.method,
+            **self._options(),
+        )
+        self._keep(self.result_.inclusion, self.result_.coef["mean"])
+
+    def _keep(self, inclusion: pd.Series, means: pd.Series) -> None:
+        names = self._names()
+        self.inclusion_ = inclusion.reindex(names, fill_value=0).to_numpy(copy=True)
+        self.coef_ = means.reindex(names, fill_value=0).to_numpy(copy=True)
+        self.intercept_ = float(means["Intercept"])
+
+    def _new_data(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False)
+
+
+class BMARegressor(RegressorMixin, _Average):
+    """Linear regression, averaged over the subsets of the features.
+
+    Parameters
+    ----------
+    prior, model_prior : optional
+        From `refimpl.priors` and `refimpl.model_priors`. The defaults are those of `refimpl.bma`.
+    include : sequence of str
+        Features that every model keeps. The columns of an array are named x0, x1, ...
+    max_size : int, optional
+    method : {"auto", "enumerate", "mcmc"}
+    n_jobs : int, optional
+        Threads; one by default, as elsewhere in scikit-learn.
+    random_state : int or numpy.random.RandomState, optional
+
+    Attributes
+    ----------
+    inclusion_, coef_ : ndarray of shape (n_features,)
+        Posterior inclusion probabilities and mean coefficients. Both are 0 for a constant feature.
+    intercept_ : float
+    result_
+        What `refimpl.bma` returned. If y has no noise, it is None, and the estimator holds the
+        limit of the posterior: the features that give y exactly, with their coefficients.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> X = ri.datasets.load("uscrime")
+    >>> y = X.pop("y")
+    >>> model = ri.estimators.BMARegressor().fit(X, y)
+    >>> model.feature_names_in_[model.inclusion_.argmax()]
+    'Ineq'
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Average over the subsets of the features."""
+        frame, y = self._training_data(X, y, labels=False)
+        try:
+            self._average(frame, y, "gaussian")
+        except PerfectFit as error:
+            from sklearn.linear_model import LinearRegression
+
+            names = self._with_forced(error.terms)
+            scale = frame[names].std()
+            exact = LinearRegression().fit(frame[names] / scale, y)
+            means = pd.Series([exact.intercept_, *(exact.coef_ / scale)], ["Intercept", *names])
+            self.result_ = None
+            self._keep(pd.Series(1.0, names), means)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The posterior mean of the response."""
+        return self._new_data(X) @ self.coef_ + self.intercept_
+
+
+class BMAClassifier(ClassifierMixin, _Average):
+    """Logistic regression for two classes, averaged over the subsets of the features.
+
+    The parameters and attributes are those of `BMARegressor`, and ``classes_``.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> X = ri.datasets.load("pima")
+    >>> y = X.pop("type")
+    >>> ri.estimators.BMAClassifier(random_state=0).fit(X, y).predict(X.head(2)).tolist()
+    ['No', 'Yes']
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Average over the subsets of the features."""
+        self._average(*self._training_data(X, y, labels=True), "binomial")
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The posterior probability of each class."""
+        X = self._new_data(X)
+        success = self.result_.predict(self._named(X))["mean"].to_numpy()
+        return np.column_stack([1 - success, success])
+
+    def predict(self, X: Any) -> Any:
+        """The likelier class."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class ProjectionSelector(SelectorMixin, _Estimator):
+    """Keep the fewest features that predict as well as a model of them all.
+
+    Parameters
+    ----------
+    size : int, optional
+        How many features to keep, forced ones aside. By default, the size that `cv` suggests; if
+        none is good enough, the largest searched, with a warning.
+    reference : {"bma", "horseshoe"}
+        The model whose predictions are to be kept.
+    family : {"gaussian", "binomial", "poisson"}
+        With "binomial", y holds any two labels.
+    include : sequence of str
+        Features that are always kept. The columns of an array are named x0, x1, ...
+    cv, max_size, tolerance
+        As in `refimpl.select` and its ``suggest_size``. They are not used if `size` is given.
+    n_jobs : int, optional
+        Threads; one by default, as elsewhere in scikit-learn.
+    random_state : int or numpy.random.RandomState, optional
+
+    Attributes
+    ----------
+    support_ : ndarray of bool of shape (n_features,)
+    path_
+        What `refimpl.select` returned. If y has no noise, it is None, and the features that give
+        y exactly are kept.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> X = ri.datasets.load("uscrime")
+    >>> y = X.pop("y")
+    >>> ri.estimators.ProjectionSelector(2).fit(X, y).get_feature_names_out().tolist()
+    ['Po1', 'Ineq']
+    """
+
+    path_: Any
+
+    def __init__(
+        self,
+        size: int | None = None,
+        *,
+        reference: Literal["bma", "horseshoe"] = "bma",
+        family: str = "gaussian",
+        include: Sequence[str] = (),
+        cv: Any = "loo",
+        max_size: int | None = None,
+        tolerance: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.size = size
+        self.reference = reference
+        self.family = family
+        self.include = include
+        self.cv = cv
+        self.max_size = max_size
+        self.tolerance = tolerance
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the reference, search, and choose the size."""
+        if self.reference not in ("bma", "horseshoe"):
+            raise ri.InputError(f"reference must be 'bma' or 'horseshoe', not {self.reference!r}.")
+        if self.size is not None and not (isinstance(self.size, Integral) and self.size >= 0):
+            raise ri.InputError(f"size must be a whole number or None, not {self.size!r}.")
+        frame, y = self._training_data(X, y, labels=self.family == "binomial")
+        try:
+            chosen = self._search(frame, y)
+        except PerfectFit as error:
+            if self.size is not None and self.size < len(error.terms):
+                raise
+            self.path_, chosen = None, error.terms
+        self.support_ = np.isin(self._names(), self._with_forced(chosen))
+        return self
+
+    def _search(self, frame: pd.DataFrame, y: Any) -> Sequence[str]:
+        options, fit = self._options(), getattr(ri, self.reference)
+        reference = fit(frame, y, family=self.family, include=self.include, **options)
+        if self.size is None:
+            self.path_ = ri.select(reference, cv=self.cv, max_size=self.max_size, **options)
+            size = self.path_.suggest_size(self.tolerance)
+        else:
+            self.path_, size = ri.select(reference, cv=None, max_size=self.size, **options), None
+        return self.path_.subsets[-1 if size is None else size]
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
