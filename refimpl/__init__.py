@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING, Any
 from refimpl.errors import AccuracyWarning, InputError
 
 if TYPE_CHECKING:
-    from refimpl import (
-        datasets,
-        dpp,
-        estimators,
-        families,
-        model_priors,
-        plots,
-        priors,
-        reference,
-        symbolic,
-        theorems,
-    )
+    import refimpl.datasets as datasets
+    import refimpl.dpp as dpp
+    import refimpl.estimators as estimators
+    import refimpl.families as families
+    import refimpl.model_priors as model_priors
+    import refimpl.plots as plots
+    import refimpl.priors as priors
+    import refimpl.reference as reference
+    import refimpl.symbolic as symbolic
+    import refimpl.theorems as theorems
     from refimpl.api import diagnostics
     from refimpl.api.averaging import bma
     from refimpl.api.horseshoe import horseshoe

@@ -121,7 +121,9 @@ cdef class Process:
             store(&self.factors[t], factor)
             is_free = is_free & ~less(splat(table.max_rank), load(ranks + t))
             store(&self.rates[t], where(is_free, factor, zero))
-            locate(&table, load(ranks + t), load(shares + t), self.cells + t // 4, <vec*> (gains + t))
+            locate(
+                &table, load(ranks + t), load(shares + t), self.cells + t // 4, <vec*> (gains + t)
+            )
         for t in range(0, self.terms, 4):
             interpolate_four(
                 table.coefficients, self.cells + t // 4, <vec*> (gains + t), &logs, &a, &b, &c
@@ -130,7 +132,7 @@ cdef class Process:
         self.highest_rank, self.least_residual = lane_max(highest), -lane_max(-least)
 
     cdef double find_rates(self) noexcept nogil:
-        """Fill in birth rates and conditional probabilities. Return the time spent in this state."""
+        """Fill in birth rates and conditional probabilities; return the time in this state."""
         cdef Py_ssize_t i, t, mortal = 0
         cdef double* rates = &self.rates[0]
         cdef double* gains = &self.gains[0]

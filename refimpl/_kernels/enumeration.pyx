@@ -241,7 +241,7 @@ cdef class Walk:
             spare = self.without_feature(j, node, spare, NULL)
         exclude(node.factor, spare, r, width, NULL, z, self.tolerance)
         node.factor = spare
-        self.visited += WIDTH
+        self.visited += WIDTH * (1 + r * r * width // 32)  # a long factor counts as many models
         return spare + at(r - width + 1, 0)
 
     cdef vec* without_feature(
@@ -436,7 +436,7 @@ def walk(tree, limits, node):
     set_threshold(&state.best)
     state.sample.wanted, state.sample.grain = limits.sample, limits.grain
     state.sample.random = Random(mask, depth + 1, 0x9E3779B97F4A7C15ULL, 0xBF58476D1CE4E5B9ULL, 0)
-    for i in range(WIDTH):  # stir the seed
+    for _ in range(16):  # stir the seed
         random_bits(&state.sample.random)
     for i in range(WIDTH):
         (<double*> state.gap)[i] = next_gap(&state.sample, &state.worth[i])

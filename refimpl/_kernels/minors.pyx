@@ -96,7 +96,8 @@ cdef class Minors(Stack):
             grown[v] = so_far[v] + log_pivot(F[at(r, r) + v]) + splat(self.log_scale[j])
         # The last columns come first, so that the result is written from start to end.
         self.visit(free, self.without(F, free, j), j + 1, so_far, out)
-        self.visit(F, free, j + 1, grown, out + ((<Py_ssize_t> 1) << self.terms - 1 - j + self.split))
+        out += (<Py_ssize_t> 1) << (self.terms - 1 - j + self.split)
+        self.visit(F, free, j + 1, grown, out)
 
 
 def log_minors(R):

@@ -183,14 +183,14 @@ cdef class Neighbours:
     cdef bint try_wide(self, Py_ssize_t term) noexcept nogil:
         cdef Py_ssize_t i, j, k, rank = self.span.rank, width = self.width(term)
         cdef double* A = &self.small[0, 0]
-        cdef double* coordinates = &self.small[1, 0]
+        cdef double* w = &self.small[1, 0]
         cdef double* b = &self.small[2, 0]
         for i in range(width):
             b[i] = self.products[self.column(term, i)]
             for k in range(rank):
-                coordinates[i * rank + k] = self.W[k, self.column(term, i)]
+                w[i * rank + k] = self.W[k, self.column(term, i)]
             for j in range(i + 1):
-                A[i * width + j] = (i == j) - dot(coordinates + i * rank, coordinates + j * rank, rank)
+                A[i * width + j] = (i == j) - dot(w + i * rank, w + j * rank, rank)
         if not cholesky(A, width, DELICATE):
             return False
         solve_lower(A, b, width)
@@ -213,7 +213,7 @@ cdef class Neighbours:
         self.rank[term], self.share[term] = larger.rank, dot(left, left, n)
 
     cdef void try_deaths(self, const Py_ssize_t* members, Py_ssize_t size) noexcept nogil:
-        """Fill in the neighbour without each member. Row k of inv(R) is what column k alone adds."""
+        """The neighbour without each member. Row k of inv(R) is what only column k adds."""
         cdef Py_ssize_t i, j, k, t, rank = self.span.rank
         cdef const double* column
         cdef double* squares = &self.squares[0]

@@ -229,6 +229,5 @@ def _distinct(batches: list[Batch]) -> tuple[Array, Floats]:
     models, weights = models[weights > 0], weights[weights > 0]
     keys = np.ascontiguousarray(models).view(f"V{models.shape[1]}")[:, 0]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    weights = np.bincount(inverse, weights)
-    kept, weights = thin(weights, 2**14)
+    kept, weights = thin(np.bincount(inverse, weights).astype(float), 2**14)
     return models[first[kept]], weights / weights.sum()

@@ -57,7 +57,7 @@ class Choices:
             raise InputError(f"Unknown method {self.method!r}. Use 'auto', 'enumerate' or 'mcmc'.")
         for name, least in (("max_size", 0), ("max_steps", 1)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and value >= least):
+            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
                 raise InputError(f"{name}={value!r} must be a whole number from {least}, or None.")
         if self.tolerance is not None and not (
             isinstance(self.tolerance, Real) and 0 < self.tolerance < 1

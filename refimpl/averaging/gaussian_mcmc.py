@@ -43,7 +43,8 @@ class _Advance:
     def __call__(
         self, state: _State, rng: np.random.Generator, followed: Ints
     ) -> tuple[_State, list[Batch]]:
-        run_batch, batches = twin("birth_death", self.backend).run_batch, []
+        run_batch = twin("birth_death", self.backend).run_batch
+        batches: list[Batch] = []
         while len(batches) < 8:
             target = replace(self.target, table=self.table(state.max_rank, state.least))
             steps, chain = self.steps(state.chain.model), replace(state.chain)

@@ -129,7 +129,7 @@ def _centred(problem: Problem) -> tuple[Floats, Floats]:
         fresh[0], fresh[-1] = 1, y[part] - means[-1]
         np.subtract(X[part].T, means[:-1, None], out=fresh[1:-1])
         fresh *= np.sqrt(weights[part])
-        A = np.linalg.qr(stacked.T, mode="r").T if tall else stacked
+        A = np.transpose(np.linalg.qr(stacked.T, mode="r")) if tall else stacked
     drift = A[1:] @ A[0] / (A[0] @ A[0])
     Z = np.ascontiguousarray(A[1:])
     Z -= np.outer(drift, A[0])

@@ -86,7 +86,7 @@ def _pilot(sweep: Sweep) -> tuple[Sums, float] | None:
     found, sweep, left = None, sweep.bare(), np.arange(len(sweep.allowance))
     with suppress(TooLong):
         for share in (1e-1, 1e-3, 1e-5):
-            rough = replace(sweep, allowance=share * (left >= 2))
+            rough = replace(sweep, allowance=np.where(left >= 2, share, 0.0))
             sums, sweep = run_sweep(rough, Run(n_jobs=1), 1, 2**23)
             if sums.moments.weight > 0:
                 found, sweep = (sums, sweep.shift), replace(sweep, known=sums.moments.weight)
@@ -100,13 +100,15 @@ def _certified(plan: Plan, tolerance: float, limit: float) -> Plan:
 
     One that is safe in the worst case would skip far less. The run itself adds up what it skips.
     """
-    allowance, probes = tolerance * 2.0**-26 * (np.arange(plan.space.terms + 1) >= 2), 32
+    allowance, probes = np.where(np.arange(plan.space.terms + 1) >= 2, tolerance / 2**26, 0.0), 32
     while True:
         sweep = replace(plan.sweep, allowance=allowance)
         visits, skipped = forecast(sweep, limit, probes)
+        if visits * max(skipped / tolerance, 1) ** 0.2 > limit:  # skipping less costs at least this
+            return replace(plan, visits=np.inf)
         if skipped > 0.6 * tolerance:
             allowance = allowance * (0.5 * tolerance / skipped) ** 1.3
-        elif 2**33 < visits < np.inf and probes == 32:
-            probes = 256  # a long run is worth a closer look, since a miss means a second run
+        elif visits > 2**33 and probes == 32:
+            probes = 128  # a long run is worth a closer look, since a miss means a second run
         else:
             return replace(plan, sweep=sweep, visits=visits, tolerance=tolerance)

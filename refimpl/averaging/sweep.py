@@ -83,13 +83,12 @@ def run_sweep(sweep: Sweep, run: Run, expected: float, limit: float = np.inf) ->
     """
     total: Sums | None = None
     nodes = [sweep.root]
-    # Wide terms make a model cost more, and a task must end promptly for Ctrl-C.
-    cost = (len(sweep.tree.factor) / (len(sweep.tree.parents) + 1)) ** 2
+    whole = 10 if len(sweep.tree.factor) <= 2 * len(sweep.tree.parents) else 4
     with progress_bar(expected, "Enumerating", run.progress) as advance:
         shown = visited = 0.0
         while nodes:
-            budget = (2**17 if total is None else 2**19 if len(nodes) < 512 else 2**21) / cost
-            walk = sweep.walker(sweep.limits(budget, total, whole=10 if cost < 4 else 4))
+            budget = 2**17 if total is None else 2**19 if len(nodes) < 512 else 2**21
+            walk = sweep.walker(sweep.limits(budget, total, whole))
             parts = [] if total is None else [total._replace(pending=[])]
             for part in ordered_map(walk, nodes, run.n_jobs):
                 parts.append(part)
@@ -148,8 +147,8 @@ def forecast(sweep: Sweep, most: float, probes: int) -> tuple[float, float]:
     nodes, counts, visited, skipped = [sweep.root], np.ones(1), 0.0, 0.0
     while nodes:
         parts = list(map(walk, nodes))
-        visited += counts @ [part.visited for part in parts]
-        skipped += counts @ [part.skipped for part in parts]
+        visited += float(counts @ [part.visited for part in parts])
+        skipped += float(counts @ [part.skipped for part in parts])
         if visited > most:
             return np.inf, 0.0
         nodes = [node for part in parts for node in part.pending]

@@ -84,7 +84,7 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
 
 @cache
 def _to_chebyshev(points: int) -> Floats:
-    return np.linalg.inv(chebvander(chebpts1(points), points - 1))
+    return np.linalg.inv(chebvander(chebpts1(points), points - 1)).astype(float)
 
 
 def _evaluate(series: Floats, stretch: Floats, offsets: Floats) -> Floats:

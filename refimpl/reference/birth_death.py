@@ -44,7 +44,7 @@ class Target:
     table: Table
     log_size: Floats
     supported: Bools
-    """By size. The chain may cross other sizes, on the weights in `log_size`, but they do not count."""
+    """By size. The chain may cross other sizes, as `log_size` weighs them; they do not count."""
     log_in: Floats
     required: Bools
     volume: bool

@@ -92,6 +92,7 @@ class Sums(NamedTuple):
     skipped: float
     """A bound on the weight that was left out."""
     visited: int
+    """The work done, in models."""
     pending: list[Node]
     """Branches that were put off."""
 
