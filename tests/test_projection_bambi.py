@@ -25,6 +25,9 @@ def fitted(formula, **options):
 
 def pointwise(model, idata, data):
     """Bambi's own log predictive density of each row."""
+    if model.family.name == "bernoulli":  # its compute_log_likelihood cannot read new labels
+        p = model.predict(idata, data=data, inplace=False)["posterior"]["p"].mean(("chain", "draw"))
+        return np.log(np.where(data.label == "no", p, 1 - p))
     scored = model.compute_log_likelihood(idata, data=data, inplace=False)["log_likelihood"]
     return np.log(np.exp(next(iter(scored.data_vars.values()))).mean(("chain", "draw")))
 

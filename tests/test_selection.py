@@ -51,12 +51,12 @@ def test_psis_agrees_with_arviz():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_validated_loo_agrees_with_brute_force(family):
-    ref = reference(family, n=10, p=3, spread=0.3)
+    ref = reference(family, n=11, p=3, spread=0.3)
     judge, path = BruteForce(ref), ri.select(ref, max_size=2, eval_clusters=1)
-    rankings, lpd = zip(*(judge.validated(i, 2, True) for i in range(10)), strict=True)
+    rankings, lpd = zip(*(judge.validated(i, 2, True) for i in range(11)), strict=True)
     assert path.ranking == [f"x{j}" for j in judge.search(np.full(60, 1 / 60), 2)]
     assert_allclose(path.pointwise[[0, 1, 2]], lpd, atol=1e-6)
-    assert_allclose(path.table.elpd_se, np.sqrt(10) * np.std(lpd, axis=0, ddof=1), atol=1e-5)
+    assert_allclose(path.table.elpd_se, np.sqrt(11) * np.std(lpd, axis=0, ddof=1), atol=1e-5)
     for name, shares in path.proportions.items():
         assert_allclose(shares, np.mean(np.array(rankings) == int(name[1]), axis=0))
 
@@ -241,6 +241,15 @@ def test_a_latent_family_is_scored_by_its_own_likelihood():
         ri.select(from_draws(X, y, B, "latent"))
 
 
+def test_separation_is_an_error_only_where_it_decides_a_score():
+    X = np.linspace(-1, 1, 20)[:, None]
+    certain = np.tile(X.T > 0, (30, 1))
+    path = ri.select(ri.Reference.from_predictions(X, X[:, 0] > 0, certain, family="binomial"))
+    assert_allclose(path.table.elpd, [20 * np.log(0.5), 0], atol=1e-9)
+    with pytest.raises(ri.InputError, match="does not converge"):
+        ri.select(ri.Reference.from_predictions(X, X[:, 0] > 0.3, certain, family="binomial"))
+
+
 def test_accuracy_counts_trials():
     X, y, B, options = example("binomial", spread=0)
     path = ri.select(from_draws(X, y, B, **options), max_size=0)
@@ -306,10 +315,12 @@ def test_the_progress_bar_ends_full(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("cv", ["loo", 3])
-def test_worker_processes_give_the_same_path(cv):
+def test_a_dask_cluster_gives_the_same_path(cv):
+    from distributed import Client
     from joblib import parallel_config
 
     fit = ri.bma("y ~ .", mixed_frame())
-    with parallel_config(backend="loky"):
-        remote = ri.select(fit, cv=cv, n_jobs=2)
+    cluster = Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1")
+    with cluster, parallel_config(backend="dask"):
+        remote = ri.select(fit, cv=cv)
     assert_allclose(remote.pointwise, ri.select(fit, cv=cv).pointwise)

@@ -12,7 +12,6 @@ import pandas as pd
 from refimpl._types import Backend, Floats, Seed
 from refimpl.api.references import Reference, as_reference
 from refimpl.errors import InputError
-from refimpl.inputs.messages import listing
 from refimpl.inputs.response import read_weights
 from refimpl.inputs.tables import as_column
 from refimpl.results.checks import require_count
@@ -77,14 +76,7 @@ def project(
         groups = projector.clusters(require_count("clusters", clusters), np.random.default_rng(rng))
         submodel = projector.project_clusters(chosen, mass, groups, precise=True)
         mass = groups.mass(mass)
-    if submodel.unsettled is not None and submodel.unsettled.any():
-        names = listing(design.problem.terms[j].name for j in chosen) or "the intercept"
-        raise InputError(
-            f"The projection onto {names} does not converge for {submodel.unsettled.sum():,} of "
-            f"{len(submodel.kl):,} draws. There is separation: the reference is certain of the "
-            "response in rows that these terms split off, so a coefficient is infinite. Refit the "
-            "reference with a prior that shrinks more, or leave out the term that separates."
-        )
+    projector.require_settled(chosen, submodel)
     return Projection(
         design,
         reference.family,

@@ -40,10 +40,10 @@ class BambiDesign(Design):
             )
         problem, data, common = self.problem, as_frame(new), _component(self.model).design.common
         chosen = list(range(len(problem.terms)) if terms is None else terms)
-        coded = _code(data, [common.terms[problem.terms[j].name] for j in chosen])
+        coded = _code(self.model, data, [common.terms[problem.terms[j].name] for j in chosen])
         if offset is None:
             offsets = [common.terms[name] for name in _component(self.model).offset_terms]
-            offset = _code(data, offsets).to_numpy().sum(axis=1)
+            offset = _code(self.model, data, offsets).to_numpy().sum(axis=1)
         if response:
             coded[problem.response_name], weights = _response(self.model, data)
         columns = problem.columns_of(chosen).tolist()
@@ -63,7 +63,7 @@ def read_model(
     model: Any, family: str | Family | None, include: Any, heredity: bool
 ) -> tuple[BambiDesign, Family]:
     """The design and the family of a Bambi model."""
-    if not hasattr(model, "response_component"):
+    if not hasattr(model, "family") or not hasattr(model.family, "likelihood"):
         raise InputError(f"Expected a bambi.Model, not {type(model).__name__}.")
     if model.formula.additionals:
         raise InputError(
@@ -86,7 +86,7 @@ def read_model(
     y, weights = _response(model, None)
     inner = read_design(
         X,
-        pd.Series(y, X.index, name=model.response_component.term.name),
+        pd.Series(y, X.index, name=_response_term(model).name),
         family=family,
         weights=weights,
         offset=offset + np.zeros(len(X)),
@@ -124,14 +124,23 @@ def dispersion(model: Any, idata: Any, family: Family) -> Floats | None:
     """The draws of the family's other parameter, if it has one."""
     if family.dispersion is None:
         return None
-    name = getattr(model.components.get(family.dispersion), "alias", None) or family.dispersion
+    name = getattr(_parameters(model).get(family.dispersion), "alias", None) or family.dispersion
     if name not in idata["posterior"]:
         raise InputError(f"The posterior has no {name!r}. Pass what model.fit() returned.")
     return idata["posterior"][name].transpose("chain", "draw").values
 
 
+def _parameters(model: Any) -> Any:
+    # Here and below, Bambi 0.17 has only the second name, and 0.21 deprecates it.
+    return model.parameters if hasattr(model, "parameters") else model.components
+
+
+def _response_term(model: Any) -> Any:
+    return model.response_term if hasattr(model, "response_term") else model.response_component.term
+
+
 def _component(model: Any) -> Any:
-    return model.components[model.family.likelihood.parent]
+    return _parameters(model)[model.family.likelihood.parent]
 
 
 def _family(model: Any) -> Family:
@@ -147,7 +156,7 @@ def _family(model: Any) -> Family:
 
 def _response(model: Any, new: pd.DataFrame | None) -> tuple[Floats, Floats | None]:
     """The response, as a proportion if there are trials, and the trials."""
-    term = model.response_component.term
+    term = _response_term(model)
     if term.is_censored or term.is_truncated or term.is_weighted or term.is_constrained:
         raise InputError(
             f"The response {term.name!r} changes the likelihood in a way that cannot be read from "
@@ -156,29 +165,33 @@ def _response(model: Any, new: pd.DataFrame | None) -> tuple[Floats, Floats | No
     if new is None:
         values = np.asarray(term.data, dtype=float)
     elif term.categorical:
+        _require_columns(model, new, {term.name})
         return (new[term.name].astype(str) == str(term.success)).to_numpy(dtype=float), None
     else:
         from formulae import design_matrices
 
-        _require_columns(new, term.term.term.var_names)
+        _require_columns(model, new, term.term.var_names)
         formula = f"{model.formula.main.partition('~')[0]} ~ 1"
         values = design_matrices(formula, new, extra_namespace={"np": np}).response.design_matrix
     if values.ndim == 2 and model.family.name == "binomial":
-        return values[:, 0] / np.maximum(values[:, 1], 1), values[:, 1]
+        share = values[:, 0] / np.maximum(values[:, 1], 1)
+        # As numbers, shares that are all 0 or 1 could be taken for counts.
+        return share.astype(bool) if np.isin(share, (0, 1)).all() else share, values[:, 1]
     return values, None
 
 
-def _require_columns(data: pd.DataFrame, names: set[str]) -> None:
+def _require_columns(model: Any, data: pd.DataFrame, names: set[str]) -> None:
+    names = names & set(model.data.columns)  # a formula also names constants
     if absent := sorted(names - set(data.columns)):
         raise InputError(f"The new rows have no column {listing(absent)}. Add it.")
     complete_rows(data, sorted(names), [], fix="Fill them in or remove those rows.")
 
 
-def _code(data: pd.DataFrame, terms: list[Any]) -> pd.DataFrame:
+def _code(model: Any, data: pd.DataFrame, terms: list[Any]) -> pd.DataFrame:
     """The design columns of some of Bambi's terms, on new rows."""
     columns: dict[str, Floats] = {}
     for term in terms:
-        _require_columns(data, term.var_names)
+        _require_columns(model, data, term.var_names)
         try:
             values = np.asarray(term.eval_new_data(data), dtype=float).reshape(len(data), -1)
         except ValueError as error:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from itertools import product
+from collections.abc import Iterator, Mapping
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -165,14 +165,16 @@ def _spelling(name: str) -> tuple[str, ...]:
     """What race[T.black], race[black], C(race)[T.black] and raceblack have in common."""
     name = re.sub(r"\b(?:C|factor|as\.factor)\(([^(),]+)\)", r"\1", name.replace("[T.", "["))
     name = re.sub(r"[\s`]", "", name).replace("**", "^").replace("(Intercept)", "Intercept")
-    parts = name.split(":")
-    if (joint := re.fullmatch(r"([^][]+)\[(.+)\]", name)) and len(parts) > 1:
-        parts, levels = joint[1].split(":"), joint[2].split(",")  # Bambi's g:h[b, c]
-        if len(levels) == len(parts):
-            parts = [part + level for part, level in zip(parts, levels, strict=True)]
-        else:
-            parts = name.split(":")
-    return tuple(sorted(re.sub(r"[][]|TRUE$", "", part) for part in parts))
+    return tuple(sorted(re.sub(r"[][]|TRUE$", "", part) for part in name.split(":")))
+
+
+def _with_levels_in_place(name: str) -> Iterator[str]:
+    """Bambi's x:g:h[b, c] does not say which variables are the factors, so try each choice."""
+    if joint := re.fullmatch(r"([^][]+:[^][]+)\[([^][]+)\]", name):
+        parts, levels = joint[1].split(":"), joint[2].split(", ")
+        for factors in combinations(range(len(parts)), len(levels)):
+            level = dict(zip(factors, levels, strict=True))
+            yield ":".join(part + level.get(i, "") for i, part in enumerate(parts))
 
 
 def _match(wanted: list[str], given: list[str], response: str) -> dict[str, str]:
@@ -181,10 +183,12 @@ def _match(wanted: list[str], given: list[str], response: str) -> dict[str, str]
     found, alike = {name: name for name in exact}, defaultdict(list)
     aliases = {"intercept": "Intercept", f"{response}_sigma": "sigma"}
     for name in (name for name in given if name not in exact):
-        names = {name, name.removeprefix("b_"), aliases.get(name, name)}
-        if joint := re.fullmatch(r"([^][]+:[^][]+)\[([^,]+)\]", name):  # either may be the factor
-            parts = joint[1].split(":")
-            names |= {":".join(p + joint[2] * (p == factor) for p in parts) for factor in parts}
+        names = {
+            name,
+            name.removeprefix("b_"),
+            aliases.get(name, name),
+            *_with_levels_in_place(name),
+        }
         for spelling in set(map(_spelling, names)):
             alike[spelling].append(name)
     for name in (name for name in wanted if name not in exact):

@@ -121,7 +121,8 @@ class Path:
             else f"Suggested size {size}: {', '.join(self.subsets[size]) or 'no term'}",
         ]
         score = "accuracy" if "accuracy" in self.table else "rmse"
-        return Summary(lines, {"Path": self.table[["term", *ELPD_COLUMNS, score, "kl"]]})
+        table = self.table[["term", *ELPD_COLUMNS, score, "kl"]].round({"diff": 6, "diff_se": 6})
+        return Summary(lines, {"Path": table.round({"kl": 12}).replace(-0.0, 0.0)})
 
     def __repr__(self) -> str:
         return str(self.summary())

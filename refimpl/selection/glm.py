@@ -39,7 +39,7 @@ class GlmProjector(Projector):
             if means is not None:
                 means[part] = block
         self._means = means
-        if not self._average.max() < 1e150:
+        if not self._average.max() < 1e30:
             raise InputError(
                 "The reference's means overflow, so no projection can converge. Check that the "
                 "draws are on the scale of the columns, and that the offset is a logarithm."

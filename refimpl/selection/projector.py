@@ -10,6 +10,7 @@ import numpy as np
 
 from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.problem import Problem
 from refimpl.reference import linalg
@@ -114,6 +115,18 @@ class Projector(ABC):
     def clusters(self, count: int, rng: np.random.Generator) -> Clusters:
         """Group the draws by their predictions."""
         return Clusters.find(self.points(), count, rng)
+
+    def require_settled(self, subset: Subset, submodel: Submodel) -> None:
+        """Refuse a projection whose coefficients have no finite limit."""
+        if submodel.unsettled is None or not submodel.unsettled.any():
+            return
+        names = ", ".join(repr(self.problem.terms[j].name) for j in subset) or "the intercept"
+        raise InputError(
+            f"The projection onto {names} does not converge for {submodel.unsettled.sum():,} of "
+            f"{len(submodel.kl):,} draws. There is separation: the reference is certain of the "
+            "response in rows that these terms split off, so a coefficient is infinite. Refit the "
+            "reference with a prior that shrinks more, or leave out the term that separates."
+        )
 
     def raw(self, subset: Subset, coefficients: Floats) -> Floats:
         """Coefficients on the columns' own scale; the shortest, if the columns are redundant."""

@@ -13,6 +13,8 @@ from refimpl.selection import psis
 from refimpl.selection.draws import Clusters, Draws, chunks, equal_weights
 from refimpl.selection.projector import Offer, Projector, Submodel, Subset
 
+_RULED_OUT = -25
+
 
 def log_likelihood(
     family: Family, problem: Problem, rows: slice | Ints, eta: Floats, dispersion: Floats | None
@@ -70,7 +72,7 @@ class Scorer:
             weights = mass if self.weights is None else self.weights[rows[part]]
             eta = self.eta(subset, submodel, rows[part])
             scores.append(self._score(rows[part], eta, submodel.dispersion, weights))
-        return np.hstack(scores)
+        return self._checked(subset, submodel, np.hstack(scores))
 
     def eta(self, subset: Subset, submodel: Submodel, rows: Ints) -> Floats:
         """The linear predictor, as rows by draws."""
@@ -88,7 +90,15 @@ class Scorer:
         eta = np.einsum("kf,fck->fc", Z, submodel.coefficients.reshape(*shape, -1))
         dispersion = None if submodel.dispersion is None else submodel.dispersion.reshape(shape)
         mass = self.clusters.mass(weights)
-        return self._score(rows, eta + self.test.offset[rows, None], dispersion, mass)
+        scores = self._score(rows, eta + self.test.offset[rows, None], dispersion, mass)
+        return self._checked(subset, submodel, scores)
+
+    def _checked(self, subset: Subset, submodel: Submodel, scores: Floats) -> Floats:
+        # Under separation predictions converge although coefficients do not. Only the log density
+        # of a response that they rule out depends on where the fit stopped.
+        if scores[0].min() < _RULED_OUT:
+            self.projector.require_settled(subset, submodel)
+        return scores
 
     def _score(
         self, rows: slice | Ints, eta: Floats, dispersion: Floats | None, weights: Floats

@@ -1,0 +1,134 @@
+"""
+Forward search and its optimism
+===============================
+
+There are too many subsets to project onto them all, so we add one term at a time. Cross-validation
+then says how well each size predicts. Can we believe it, when the terms were chosen with the very
+rows that it holds out?
+"""
+
+# %%
+# A tiny case, exactly
+# --------------------
+# The reference's mean is the sum of the first two columns. The third is a blurred copy of that sum.
+# It is the best single column, so the search takes it, and then never reaches the best pair.
+from functools import partial
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import refimpl as ri
+from refimpl.reference.linalg import exact, subsets
+from refimpl.reference.search import forward_search, squared_miss
+
+X = exact([[1, 1, 3], [1, -1, -1], [-1, 1, -1], [-1, -1, -1]])
+loss = partial(squared_miss, X, X[:, 0] + X[:, 1])
+for S in sorted(subsets(3), key=len):
+    print(f"{S!s:10} loses {loss(S)}")
+print("forward search:", forward_search(loss, 3, 3))
+
+# %%
+# The reference functions
+# -----------------------
+# .. literalinclude:: /../refimpl/reference/search.py
+#    :pyobject: forward_search
+#
+# There are two ways to cross-validate it, and they differ by one ``if``.
+#
+# .. literalinclude:: /../refimpl/reference/search.py
+#    :pyobject: held_out_error
+theorem = ri.theorems.search_optimism
+print(theorem.statement, theorem.proof, theorem.check(0), sep="\n\n")
+
+# %%
+# The picture
+# -----------
+# Here the response is pure noise, and the reference has a flat prior, which shrinks nothing. No
+# term can help. The score is the *elpd*: the sum of the log predictive densities of held-out
+# responses. Each thin line is one data set.
+
+
+def flat_posterior(X, y, rng, count=1000):
+    """Exact draws of the intercept, the slopes and sigma."""
+    A = np.column_stack([np.ones(len(X)), X])
+    beta, rss, *_ = np.linalg.lstsq(A, y, rcond=None)
+    sigma = np.sqrt(rss / rng.chisquare(len(A) - len(beta), (count, 1)))
+    noise = rng.multivariate_normal(0 * beta, np.linalg.inv(A.T @ A), count)
+    return np.hstack([beta + sigma * noise, sigma])
+
+
+def noise_reference(rng):
+    X, y = rng.normal(size=(100, 20)), rng.normal(size=100)
+
+    def refit(rows):
+        return flat_posterior(X[rows], y[rows], rng)
+
+    return ri.Reference.from_draws(X, y, refit(np.arange(len(y))), refit=refit)
+
+
+references = [noise_reference(np.random.default_rng(seed)) for seed in range(8)]
+fig, axes = plt.subplots(1, 2, figsize=(8, 3.2), sharey=True, layout="constrained")
+for ax, again, title in zip(
+    axes, (False, True), ("one search", "a search in each fold"), strict=True
+):
+    paths = [ri.select(ref, validate_search=again, max_size=8, n_jobs=1) for ref in references]
+    gains = np.transpose([path.table.elpd - path.table.elpd[0] for path in paths])
+    ax.plot(gains, color="C0", alpha=0.3, lw=1)
+    ax.plot(gains.mean(axis=1), "o-", color="C0")
+    ax.axhline(0, color="k", ls=":")
+    ax.set(title=title, xlabel="size")
+axes[0].set_ylabel("elpd gained over the constant")
+
+# %%
+# Real data
+# ---------
+# For the crime data the reference is the diluted model average, so the two stages combine: first
+# weigh the models, then find a small one that keeps their predictions.
+crime = ri.datasets.load("uscrime")
+fit = ri.bma("y ~ .", crime)
+path = ri.select(fit, max_size=10)
+print(path)
+
+ax = path.plot()
+ax.add_artist(ax.get_legend())
+fixed = ri.select(fit, max_size=10, validate_search=False)
+ax.plot(fixed.table["diff"], "s--", color="C1", ms=4)
+ax.legend(ax.lines[-1:], ["one search, not repeated"], loc="lower right")
+
+# %%
+# The two curves agree while every fold picks the same terms, and part where the folds disagree.
+ax = path.plot_stability()
+
+# %%
+# Exercises
+# ---------
+# 1. Does forward search miss a better subset in the crime data?
+# 2. Is the order of entry the order of the inclusion probabilities?
+# 3. Give the noise a reference that shrinks. How much optimism is left?
+#
+# Solutions
+# ---------
+# **1.** Hardly. Compare its losses with those of the best subsets.
+best = ri.select(fit, max_size=10, method="exhaustive", cv=None)
+print(pd.DataFrame({"forward": path.table.kl, "exhaustive": best.table.kl}).round(4))
+
+# %%
+# **2.** No. Two predictors that say the same thing split their probability, yet either would serve
+# to predict, and once one is in, the other adds nothing. Mass and fidelity answer different
+# questions.
+order = pd.Series(range(1, len(path.ranking) + 1), path.ranking, dtype="Int64")
+print(pd.DataFrame({"inclusion": fit.inclusion, "enters": order}).nlargest(8, "inclusion"))
+print(ri.theorems.mass_is_not_fidelity.statement)
+
+# %%
+# **3.** Much less. A good reference has already filtered out most of the noise that a search would
+# chase.
+gains = {False: [], True: []}
+for seed in range(8):
+    rng = np.random.default_rng(seed)
+    shrunk = ri.bma(rng.normal(size=(100, 20)), rng.normal(size=100))
+    for again, found in gains.items():
+        elpd = ri.select(shrunk, validate_search=again, max_size=3).table.elpd
+        found.append(elpd[3] - elpd[0])
+print(f"mean gain: one search {np.mean(gains[False]):.2f}, in each fold {np.mean(gains[True]):.2f}")
