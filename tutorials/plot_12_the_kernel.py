@@ -10,10 +10,11 @@ change to a neighbour, and the changes are so alike that the processor makes sev
 # %%
 # A tiny case, exactly
 # --------------------
-# Everything a Gaussian model needs is in the Gram matrix :math:`G = A^\top A` of the centred columns
-# :math:`A = [X\ y]`. Write :math:`G = L D L^\top`, and keep one triangle ``F``: the pivots :math:`D`
-# on its diagonal, and :math:`L^\top` above. Pivot :math:`j` is the squared length of column
-# :math:`j`'s residual on those before it, so the last is the full model's residual sum of squares.
+# Everything a Gaussian model needs is in the Gram matrix :math:`G = A^\top A` of the centred
+# columns :math:`A = [X\ y]`. Write :math:`G = L D L^\top`, and keep one triangle ``F``: the pivots
+# :math:`D` on its diagonal, and :math:`L^\top` above. Pivot :math:`j` is the squared length of colu
+# mn :math:`j`'s residual on those before it, so the last is the full model's residual sum of
+# squares.
 import time
 from fractions import Fraction
 
@@ -91,9 +92,9 @@ for j in range(3):
 print("all eight residuals at once:", *lanes[0, 0])
 
 # %%
-# The kernel puts the subsets of five terms in 32 lanes, and walks the rest of the tree once for them
-# all. Here is its ``add_row``, line for line the same, where a ``vec`` is four lanes in one register.
-# It has no branch: a redundant column is handled by ``where``.
+# The kernel puts the subsets of five terms in 32 lanes, and walks the rest of the tree once for
+# them all. Here is its ``add_row``, line for line the same, where a ``vec`` is four lanes in one re
+# gister. It has no branch: a redundant column is handled by ``where``.
 #
 # .. literalinclude:: /../refimpl/_kernels/factor.pxd
 #    :language: cython
@@ -102,12 +103,12 @@ print("all eight residuals at once:", *lanes[0, 0])
 #
 # Three more ideas finish the job.
 #
-# - **A table for the prior.** A Bayes factor depends only on size and residual, so the integral over
-#   :math:`g` is done once and stored as short polynomials.
+# - **A table for the prior.** A Bayes factor depends only on size and residual, so the integral
+#   over :math:`g` is done once and stored as short polynomials.
 # - **Coefficients on the way back.** An included column's slope is a linear function of the slopes
 #   below it. So each node turns its children's sums of slopes, and of their products, into its own.
-# - **Skipping.** A node's last pivot is the best residual of any model below it. If even that cannot
-#   make the branch matter, the branch is never entered.
+# - **Skipping.** A node's last pivot is the best residual of any model below it. If even that
+#   cannot make the branch matter, the branch is never entered.
 #
 # Real data
 # ---------
@@ -145,14 +146,14 @@ x = Fraction(1, 2)
 print(x / (1 - x) ** 3)
 
 # %%
-# **2.** The copy's pivot is zero while the original is in, so those models have no volume. Excluding
-# the original hands its row down, and the copy takes its place.
+# **2.** The copy's pivot is zero while the original is in, so those models have no volume.
+# Excluding the original hands its row down, and the copy takes its place.
 copied = factor(A[:, [0, 0, 3]])
 print({mask: str(volume) for mask, volume, _ in sorted(subsets(copied, 2))})
 
 # %%
-# **3.** In the Gram matrix a small residual is the difference of large squares. The factor only ever
-# adds positive numbers to its pivots.
+# **3.** In the Gram matrix a small residual is the difference of large squares. The factor only
+# ever adds positive numbers to its pivots.
 rng = np.random.default_rng(0)
 X = rng.normal(size=(20, 3))
 A = np.column_stack([X, X.sum(axis=1) + 1e-7 * rng.normal(size=20)])
