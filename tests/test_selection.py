@@ -106,10 +106,13 @@ def test_only_a_fixed_search_gains_on_noise():
 )
 def test_screening_changes_no_answer(family, n, clusters, monkeypatch):
     X, y, B, options = example(family, n=n, p=7, spread=0.05)
+    X[:, 6] = 2 * X[:, 1]
+    X[0, 0] = 10 + 30 * (family == "poisson")  # an ill-conditioned Hessian
     B[:, 3:] += 0.05 - B[:, 3:].mean(axis=0)  # close rivals
     ref = from_draws(X, y, B, **options)
     screened = ri.select(ref, search_clusters=clusters, max_size=5)
     monkeypatch.setattr(screening, "contenders", lambda mass, lower, upper, alive: alive)
+    monkeypatch.setattr(screening, "combinations", lambda terms, size: [])
     everything = ri.select(ref, search_clusters=clusters, max_size=5)
     assert screened.proportions.to_numpy().max(axis=1).min() < 1
     assert screened.proportions.equals(everything.proportions)
@@ -248,6 +251,13 @@ def test_separation_is_an_error_only_where_it_decides_a_score():
     assert_allclose(path.table.elpd, [20 * np.log(0.5), 0], atol=1e-9)
     with pytest.raises(ri.InputError, match="does not converge"):
         ri.select(ri.Reference.from_predictions(X, X[:, 0] > 0.3, certain, family="binomial"))
+
+
+def test_pooled_probabilities_do_not_round_past_one():
+    X, y, B, _ = example("gaussian")
+    X[:5, 0], y[:5] = 20, 1
+    path = ri.select(from_draws(X, y > 0, B[:, :-1], "cloglog"), eval_clusters=3)
+    assert np.isfinite(path.project(2, clusters=3).kl + path.table.elpd.sum())
 
 
 def test_accuracy_counts_trials():

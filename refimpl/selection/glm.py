@@ -38,7 +38,8 @@ class GlmProjector(Projector):
             self._average += block.sum(axis=0) / len(draws)
             if means is not None:
                 means[part] = block
-        self._means = means
+        self._ceiling = 1 if family.name == "binomial" else np.inf  # an average may round past it
+        self._means, self._average = means, np.minimum(self._average, self._ceiling)
         if not self._average.max() < 1e30:
             raise InputError(
                 "The reference's means overflow, so no projection can converge. Check that the "
@@ -56,7 +57,8 @@ class GlmProjector(Projector):
         """The means of each fold's clusters, one to a row."""
         parts = chunks(len(self.share), len(self.draws), 1 << 23)
         pooled = [clusters.mean(weights, self.means(rows=part)) for part in parts]
-        return np.concatenate(pooled, axis=2).reshape(-1, len(self.share))
+        mu = np.concatenate(pooled, axis=2).reshape(-1, len(self.share))
+        return np.minimum(mu, self._ceiling, out=mu)
 
     def points(self) -> Floats:
         rows = slice(None, None, 1 + len(self.share) * len(self.draws) // 10**7)
@@ -71,9 +73,7 @@ class GlmProjector(Projector):
         index = self.columns_of(subset)
         basis = self.directions(index[:0], index, np.array([0, len(index)], dtype=np.intp))
         basis = basis[basis.any(axis=1)]
-        level = np.clip(self.share @ self._average, 1e-300, None)
-        if self.family.name == "binomial":
-            level = min(level, 1 - 1e-16)
+        level = np.clip(self.share @ self._average, 1e-300, self._ceiling - 1e-16)
         start = -basis @ (self.share * self.offset) * np.eye(1, len(basis))
         start[0, 0] += self.family.linear_predictor(level)
         return basis, self.fit(basis, self._average[None], start, _LOSS_ONLY)[0]
@@ -167,9 +167,11 @@ class GlmGain:
             alive = screening.shared_contenders(projector, node, self.weights, folds, self.clusters)
         gain = np.where(alive, 0, -np.inf)
         undecided = np.flatnonzero(alive.sum(axis=1) > 1)
-        for part in chunks(len(undecided), len(self.clusters) * directions.size, 1 << 19):
-            at = undecided[part]
-            gain[at] = self._gains(node, folds[at], alive[at])
+        rivals = np.flatnonzero(alive[undecided].any(axis=0))
+        node = node if len(rivals) == len(offer.terms) else node.only(rivals)
+        for part in chunks(len(undecided), len(self.clusters) * node.directions.size, 1 << 19):
+            at = undecided[part, None], rivals
+            gain[at] = self._gains(node, folds[undecided[part]], alive[at])
         return gain
 
     def _gains(self, node: screening.Node, folds: Ints, alive: Bools) -> Floats:

@@ -11,7 +11,7 @@ linearised means after the step match every sufficient statistic, and r ≤ 1 ke
 
 from __future__ import annotations
 
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -23,6 +23,9 @@ from refimpl.selection.draws import Clusters, chunks
 if TYPE_CHECKING:
     from refimpl.selection.glm import GlmProjector
 
+_MAX_CONDITION = 1e9
+"""Past this, rounding could spoil a bound, so the candidate is fitted."""
+
 
 class Node(NamedTuple):
     """A submodel in a search, and what each candidate would add to it."""
@@ -31,6 +34,12 @@ class Node(NamedTuple):
     start: Floats
     directions: Floats
     starts: Ints
+
+    def only(self, terms: Ints) -> Node:
+        """The same submodel with some of its candidates."""
+        widths = np.diff(self.starts)
+        directions = self.directions[np.repeat(np.isin(np.arange(len(widths)), terms), widths)]
+        return Node(self.basis, self.start, directions, np.r_[0, np.cumsum(widths[terms])])
 
 
 def gain_bounds(promise: Floats, reach: Floats) -> tuple[Floats, Floats]:
@@ -58,17 +67,21 @@ def score_bounds(
     fitted, curvature = _at(projector, beta @ X)
     products = (curvature[:, None] * X).reshape(count * k, -1) @ np.vstack([X, U]).T
     H, border = np.split(products.reshape(count, k, -1), [k], axis=2)
-    slopes = np.linalg.inv(damped(H)) @ border
-    variance = curvature @ (U * U).T - np.einsum("mkt,mkt->mt", border, slopes)
+    inverse = np.linalg.inv(damped(H))
+    slopes, total = inverse @ border, curvature @ (U * U).T
+    variance = total - np.einsum("mkt,mkt->mt", border, slopes)
+    condition = np.einsum("mjj->m", H) * np.abs(np.einsum("mjj->m", inverse))
+    trusted = variance * _MAX_CONDITION >= total * condition[:, None]
     residual = slopes.transpose(0, 2, 1).reshape(-1, k) @ X
     residual = residual.reshape(count, len(U), -1)
     residual -= U
     score = (mu - fitted) * projector.share
     score = score @ U.T - np.einsum("mk,mkt->mt", score @ X.T, slopes)
-    step = score / np.maximum(variance, 1e-100)
+    step = trusted * score / np.maximum(variance, 1e-100)
     lower, upper = gain_bounds(score * step, np.abs(step) * np.abs(residual, out=residual).max(2))
     first = node.starts[:-1]  # a wide term gains at least what its first column does
-    return lower[:, first], np.where(np.diff(node.starts) > 1, np.inf, upper[:, first])
+    bounded = trusted[:, first] & (np.diff(node.starts) == 1)
+    return lower[:, first], np.where(bounded, upper[:, first], np.inf)
 
 
 def shared_contenders(
@@ -93,19 +106,28 @@ def shared_contenders(
     norms = np.einsum("ji,ji->i", node.basis, node.basis)
     lower, upper = np.empty((2, *mass.shape, len(node.starts) - 1))
     for t, (first, last) in enumerate(pairwise(node.starts + k)):
-        index, padding = np.r_[:k, first:last], ((0, 0), (0, last - first))
+        index = np.r_[:k, first + np.flatnonzero(columns[first:last].any(axis=1))]
+        padding = (0, 0), (0, len(index) - k)
         X, before_shift = columns[index], shift[..., index]
         beta, after, _ = projector.fit(X, mu, np.pad(start, padding))
         moved = np.einsum("fck,ck->fc", before_shift, beta - np.pad(start, padding))
         fitted, curvature = _at(projector, beta @ X)
         gradient = before_shift + (mu - fitted) @ weighted[:, index]
         values, vectors = np.linalg.eigh(damped(np.stack([X * w @ X.T for w in curvature])))
-        values = np.maximum(values, 1e-100)
+        trusted = values[:, 0] * _MAX_CONDITION > values[:, -1]
+        values[~trusted] = 1
         promise = ((gradient.transpose(1, 0, 2) @ vectors) ** 2 / values[:, None]).sum(axis=2).T
         longest = (norms + (X[k:] ** 2).sum(axis=0)).max()
-        bounds = gain_bounds(promise, np.sqrt(promise * longest / values[:, 0]))
+        reach = np.sqrt(promise * longest / values[:, 0])
+        bounds = gain_bounds(promise + ~trusted, np.where(trusted, reach, 1e100))
         lower[..., t], upper[..., t] = (after - before + moved + bound for bound in bounds)
-    return contenders(mass, lower, upper, np.ones((len(folds), lower.shape[2]), dtype=bool))
+    alive = contenders(mass, lower, upper, np.ones((len(folds), lower.shape[2]), dtype=bool))
+    # Bounds never part exact copies, which tie in every fold. The first of them is the choice.
+    for first, second in combinations(np.flatnonzero(alive.any(axis=0)), 2):
+        U, V = (node.directions[node.starts[t] : node.starts[t + 1]] for t in (first, second))
+        if np.abs(V - V * projector.share @ U.T @ U).max() < 1e-10:
+            alive[alive[:, first], second] = False
+    return alive
 
 
 def _at(projector: GlmProjector, eta: Floats) -> tuple[Floats, Floats]:

@@ -157,6 +157,14 @@ def large(family, n, p):
 
 
 def main():
+    if "--large" in sys.argv:  # first, because a child inherits its parent's peak
+        print("Validated leave-one-out to 20 terms, 400 draws.\n")
+        print("| case | s | peak MB |\n|---|---|---|")
+        for family in "gaussian", "binomial":
+            for size in (100, 5000), (20_000, 100):
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    print(pool.submit(large, family, *size).result(), flush=True)
+        print()
     select("binomial", *simulate("binomial", 30, 5))  # imports are not timed, here or in the peers
     with threadpool_limits(1):
         print("Projecting 4,000 draws, in CPU ms. The bare products give the draws' means, their")
@@ -174,13 +182,6 @@ def main():
             print(beside_projpred(*case), flush=True)
         if python := os.environ.get("KULPRIT_PYTHON"):
             beside_kulprit(python)
-    if "--large" in sys.argv:
-        print("\nValidated leave-one-out to 20 terms, 400 draws.\n")
-        print("| case | s | peak MB |\n|---|---|---|")
-        for family in "gaussian", "binomial":
-            for size in (100, 5000), (20_000, 100):
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    print(pool.submit(large, family, *size).result(), flush=True)
 
 
 if __name__ == "__main__":
