@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 import refimpl as ri
 from refimpl._kernels import quantiles as fast_quantiles
+from refimpl.averaging import prediction
 from refimpl.model_priors import BetaBinomial, Uniform
 from refimpl.priors import BIC, GPrior, HyperG, HyperGN, ZellnerSiow
 from refimpl.reference import quantiles as slow_quantiles
@@ -102,6 +103,19 @@ def test_draws_have_the_stated_moments_and_intervals(prior):
     predicted = fit.predict(new, interval=0.9, weights=precision).to_numpy()
     error = predicted[:, 1:] - np.quantile(responses, [0.05, 0.95], axis=1).T
     assert (np.abs(error) < 0.04 * responses.std(axis=1, keepdims=True)).all()
+
+
+def test_the_short_cut_for_intervals_agrees_with_the_long_way(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 12))
+    fit = ri.bma(X, X @ np.linspace(0, 0.1, 12) + rng.normal(size=3000))
+    new = X[:60] * np.geomspace(0.3, 30, 60)[:, None]
+    short = fit.predict(new, interval=0.95)
+    monkeypatch.setattr(prediction, "_FEW", prediction._MANY - 1)
+    error = (short - fit.predict(new, interval=0.95)).abs().max(axis=1) / (
+        short.upper - short.lower
+    )
+    assert 0 < error.max() < 0.001
 
 
 def test_one_model_under_bic_gives_the_classical_interval():

@@ -83,9 +83,9 @@ def log_weights(space: Space, scorer: Scorer, packed: Array) -> Floats:
     return np.concatenate(parts)
 
 
-def split(rows: Array, space: Space, scorer: Scorer) -> list[Array]:
+def split(rows: Array, space: Space, scorer: Scorer, most: int = 1024) -> list[Array]:
     """Chunks that take little memory and a fraction of a second."""
-    size = int(np.clip(min(2**21 / (len(space.owners) + 1), 0.05 / scorer.seconds), 8, 1024))
+    size = int(np.clip(min(2**21 / (len(space.owners) + 1), 0.05 / scorer.seconds), 8, most))
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._types import Floats, Ints
+from refimpl._types import Bools, Floats, Ints
 from refimpl.averaging.engine import Fitted
 from refimpl.averaging.gaussian import GaussianScorer
 from refimpl.averaging.listing import split
@@ -18,7 +18,7 @@ from refimpl.averaging.posterior import thin
 from refimpl.averaging.space import unpack
 from refimpl.families import Family
 
-_MODELS = 1024  # in the mixture that gives an interval
+_FEW, _MANY = 32, 1024  # models in the mixture that gives an interval
 _STRATA = 32  # the most values of g for one of them
 _DRAWS = 8000  # behind an interval where the prior has no closed form
 
@@ -32,7 +32,7 @@ def draw(fitted: Fitted, count: int, rng: np.random.Generator) -> tuple[Floats, 
     ends = np.cumsum(posterior.weights)
     picks = np.searchsorted(ends, np.sort(rng.random(count)) * ends[-1])
     parts = []
-    for chunk in split(picks, space, scorer):
+    for chunk in split(picks, space, scorer, 8192):
         chosen, counts = np.unique(chunk, return_counts=True)
         parts.append(scorer.draw(unpack(posterior.models[chosen], space.terms), counts, rng))
     shuffle = rng.permutation(count)
@@ -47,6 +47,7 @@ class Predictor:
 
     fitted: Fitted
     family: Family
+    _mixtures: dict[int, tuple[Floats, Floats, Locate]] = field(default_factory=dict)
 
     def mean(self, X: Floats, offset: Floats) -> Floats:
         """The average over models of the inverse link at each one's mean coefficients."""
@@ -71,13 +72,24 @@ class Predictor:
                 eta = _with_ones(X[rows], used) @ coefficients.T
                 result[:, rows] = np.quantile(eta, levels, axis=1)
             return self.family.mean(result + offset)
-        weights, freedom, locate = self._mixture
         quantile = twin("quantiles", self.fitted.space.backend).mixture_quantile
-        for rows in _row_chunks(len(X), 8 * len(weights)):
-            location, scale = locate(X[rows], precision[rows])
-            location -= (location @ weights)[:, None]  # the exact mean takes the sample's place
-            result[:, rows] = [quantile(location, scale, freedom, weights, p) for p in levels]
-        return result + self.mean(X, offset)
+        mean, left = self.mean(X, np.zeros(len(X))), np.arange(len(X))
+        # Where the models all but agree, as they do with many rows, a few stand for them all.
+        short_cut = isinstance(self.fitted.scorer, GaussianScorer) and min(levels) >= 0.004
+        for size in (_FEW, _MANY) if short_cut else (_MANY,):
+            if not len(left):
+                break
+            (weights, freedom, locate), done = self._mixture(size), np.ones(len(left), dtype=bool)
+            for part in _row_chunks(len(left), 8 * len(weights)):
+                rows = left[part]
+                location, scale = locate(X[rows], precision[rows])
+                if size == _FEW:
+                    done[part] = agree = _agree(location - mean[rows, None], scale, weights)
+                    rows, location, scale = rows[agree], location[agree], scale[agree]
+                location -= (location @ weights)[:, None]  # the exact mean replaces the sample's
+                result[:, rows] = [quantile(location, scale, freedom, weights, p) for p in levels]
+            left = left[~done]
+        return result + mean + offset
 
     @cached_property
     def _model_means(self) -> list[tuple[Floats, Ints, Floats]]:
@@ -97,10 +109,11 @@ class Predictor:
         coefficients, sigma = draw(self.fitted, count, np.random.default_rng(0))
         return _used(coefficients), coefficients[:, _used(coefficients)], sigma
 
-    @cached_property
-    def _mixture(self) -> tuple[Floats, Floats, Locate]:
+    def _mixture(self, size: int) -> tuple[Floats, Floats, Locate]:
         if isinstance(self.fitted.scorer, GaussianScorer):
-            return _student_mixture(self.fitted, self.fitted.scorer)
+            if size not in self._mixtures:
+                self._mixtures[size] = _student_mixture(self.fitted, self.fitted.scorer, size)
+            return self._mixtures[size]
         used, coefficients, sigma = self._draws
         assert sigma is not None
 
@@ -110,16 +123,18 @@ class Predictor:
         return np.full(len(sigma), 1 / len(sigma)), np.full(len(sigma), np.inf), locate
 
     def __getstate__(self) -> dict[str, object]:
-        return {"fitted": self.fitted, "family": self.family}
+        return {"fitted": self.fitted, "family": self.family, "_mixtures": {}}
 
 
-def _student_mixture(fitted: Fitted, scorer: GaussianScorer) -> tuple[Floats, Floats, Locate]:
+def _student_mixture(
+    fitted: Fitted, scorer: GaussianScorer, size: int
+) -> tuple[Floats, Floats, Locate]:
     """Given a model and g, a new response follows a t law, so only those two are sampled."""
     posterior, reduced = fitted.posterior, scorer.reduced
     heavy = np.flatnonzero(posterior.weights > 1e-7 / len(posterior.weights))
-    kept, weights = thin(posterior.weights[heavy], _MODELS)
+    kept, weights = thin(posterior.weights[heavy], size)
     chosen, fits = scorer.fit(unpack(posterior.models[heavy[kept]], fitted.space.terms))
-    strata = np.clip(np.round(weights * _MODELS), 1, _STRATA).astype(np.intp)
+    strata = np.clip(np.round(weights * size), 1, _STRATA).astype(np.intp)
     model = np.repeat(np.arange(len(kept)), strata)
     starts = np.arange(len(kept)) * (np.sqrt(5) - 1) / 2 % 1  # evenly spread, in any stretch
     place = np.arange(len(model)) - (np.cumsum(strata) - strata - starts)[model]
@@ -145,6 +160,14 @@ def _student_mixture(fitted: Fitted, scorer: GaussianScorer) -> tuple[Floats, Fl
         return design @ slopes, np.sqrt(factor * scale)
 
     return (weights / strata)[model] / weights.sum(), 2 * shape, locate
+
+
+def _agree(errors: Floats, scale: Floats, weights: Floats) -> Bools:
+    """The rows whose components are too alike for their sampling to move a quantile by 0.3%."""
+    typical = (scale @ weights)[:, None]
+    errors = errors / typical
+    alike = errors**2 @ weights / 0.1**2 + (scale / typical - 1) ** 2 @ weights / 0.005**2 < 1
+    return alike & (np.abs(errors @ weights) < 0.01)
 
 
 def _used(coefficients: Floats) -> Ints:

@@ -27,7 +27,8 @@ def summarise(prior: ResidualPrior, setting: Setting, size: int, u: Floats) -> F
     result[:, 0], shares = normalized(posterior.log_weight)
     spread = posterior.spread / (posterior.shape - (not prior.plug_in)) * posterior.scale
     for k, values in enumerate((posterior.shrinkage, posterior.shrinkage**2, spread), 1):
-        result[:, k] = np.einsum("uk,uk->u", *np.broadcast_arrays(shares, values))
+        shared = values.shape == (1, shares.shape[1])
+        result[:, k] = shares @ values[0] if shared else (shares * values).sum(axis=1)
     return result
 
 
@@ -55,7 +56,7 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
         values = [summarise(prior, setting, s, u[s - 1].ravel()) for s in ranks.tolist()]
         return np.concatenate([np.empty((0, 4)), *values]).reshape(len(octave), points, 4)
 
-    for points in (10, 20, 40, 80, 160):
+    for points in (10 if setting.n < 500 else 12, 20, 40, 80, 160):
         values = sample(points)
         series = _to_chebyshev(points) @ (values - values[:, :1])
         series[:, 0] += values[:, 0]

@@ -44,7 +44,7 @@ def library_jobs(n, p):
     yield "`predict`, all rows", fit.predict, *arrays
 
     def first_interval(rows):
-        vars(fit._predictor).pop("_mixture", None)
+        fit._predictor._mixtures.clear()
         fit.predict(data[:rows], interval=0.9)
 
     yield "`predict`, intervals on 50 rows", partial(first_interval, 50), *arrays
