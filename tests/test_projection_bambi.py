@@ -88,3 +88,19 @@ def test_group_effects_and_a_latent_family():
     assert path.ranking == ["a", "b"] and path.table.kl.iloc[-1] > 0
     assert_allclose(path.pointwise["reference"], pointwise(model, idata, data))
     assert ri.select(ri.Reference.from_bambi(model, idata), cv=None).ranking == ["a", "b"]
+
+
+def test_a_fold_refits_the_bambi_model():
+    model, idata, data = fitted("y ~ a + g")
+    refits = []
+
+    def refit(rows):
+        part = type(model)("y ~ a + g", data.iloc[rows])
+        refits.append(
+            (part, part.fit(draws=100, tune=100, chains=1, random_seed=0, progressbar=False))
+        )
+        return refits[-1]
+
+    ref = ri.Reference.from_bambi(model, idata, refit=refit)
+    path = ri.select(ref, cv=[(range(45), range(45, 60))])
+    assert_allclose(path.pointwise["reference"], pointwise(*refits[0], data[45:]))

@@ -11,7 +11,7 @@ import numpy as np
 from refimpl._types import Backend, Floats, Ints, Seed
 from refimpl.errors import InputError
 from refimpl.families import Family, get_family
-from refimpl.inputs import Design, read_design
+from refimpl.inputs import Design, bambi, read_design
 from refimpl.inputs.posteriors import read_dispersion, read_draws, read_predictions
 from refimpl.inputs.tables import as_frame
 from refimpl.problem import Problem
@@ -165,22 +165,20 @@ class Reference:
         family: str | Family | None = None,
         include: str | Iterable[str] = (),
         heredity: bool = True,
+        refit: Callable[[Ints], Any] | None = None,
     ) -> Reference:
         """A reference from a Bambi model and what its ``fit()`` returned.
 
         The common terms are the candidates. Group-specific terms are part of the reference's
         predictions, but of no submodel. A family other than Gaussian, Bernoulli, binomial or
         Poisson is projected on the latent scale; to validate it, pass a `families.Latent` that
-        has its likelihood.
+        has its likelihood. ``refit(rows)`` fits the model to ``model.data.iloc[rows]`` and returns
+        the new ``(model, idata)``.
         """
-        from refimpl.inputs import bambi
-
         design, family = bambi.read_model(model, family, include, heredity)
-        predict = partial(bambi.predict, model, idata, family)
-        draws = _prediction_draws(
-            design, family, (predict(), bambi.dispersion(model, idata, family))
-        )
-        return cls(design, family, draws, predict=predict)
+        draws = _bambi_draws(design, family, None, (model, idata))
+        refitter = _user_refit(refit, design, partial(_bambi_draws, design, family, model.data))
+        return cls(design, family, draws, refitter, partial(bambi.predict, model, idata, family))
 
     @classmethod
     def from_fit(cls, fit: Any, draws: int = 1000, rng: Seed = 0) -> Reference:
@@ -257,6 +255,11 @@ def _prediction_draws(design: Design, family: Family, answer: Any) -> Draws:
     eta: Floats = read_predictions(mu, len(design.kept), family)
     dispersion = read_dispersion(sigma, len(eta), family)
     return Draws(eta[:, design.kept] if design.dropped else eta, False, dispersion)
+
+
+def _bambi_draws(design: Design, family: Family, data: Any, fit: tuple[Any, Any]) -> Draws:
+    answer = bambi.predict(*fit, family, data), bambi.dispersion(*fit, family)
+    return _prediction_draws(design, family, answer)
 
 
 def _user_refit(function: Any, design: Design, read: Callable[[Any], Draws]) -> Refit | None:

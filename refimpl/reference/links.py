@@ -47,7 +47,7 @@ def row_terms(link: str, eta: Floats, y: Floats) -> RowTerms:
         log_slope = -(eta**2 + np.log(2 * np.pi)) / 2
         up, down, bend = np.exp(log_slope - success), np.exp(log_slope - failure), -eta
     else:
-        up, down, bend = -failure * np.exp(failure - success), -failure, 1 + failure
+        up, down, bend = np.exp(np.minimum(eta, 300) + failure - success), -failure, 1 + failure
     return RowTerms(
         y * success + (1 - y) * failure,
         y * up - (1 - y) * down,
