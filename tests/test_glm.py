@@ -240,3 +240,25 @@ def test_errors_name_the_cause():
         ri.bma(X, 0 * y, family="poisson", **options)
     with pytest.raises(ri.InputError, match="SpikeSlab is a prior for Gaussian"):
         ri.bma(X, y, family="poisson", prior=ri.priors.SpikeSlab(0.01, 10))
+
+
+def test_zero_counts_beside_huge_ones():
+    y = np.r_[np.zeros(6), np.random.default_rng(0).poisson(1e6, 24)]
+    data = pd.DataFrame({"y": y, "g": np.repeat(list("abbbb"), 6)})
+    fit = ri.bma("y ~ g", data, family="poisson")
+    assert_allclose(fit.predict()["mean"][[0, 29]], [0, y[6:].mean()], atol=0.1, rtol=1e-6)
+    assert "separated or nearly so, for example by 'g'" in fit.summary()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_warm_starts_change_nothing_on_small_awkward_data(seed):
+    rng = np.random.default_rng(seed)
+    n, family = rng.integers(8, 30), FAMILIES[seed % 4]
+    X, offset = rng.standard_t(2, size=(n, 5)), rng.normal(size=n) * (seed % 3)
+    X[:, 4] = np.arange(n) < 2
+    mean = get_family(family).mean(np.clip(3 * X[:, 0] + offset, -4, 4))
+    y = rng.poisson(mean) if family == "poisson" else rng.binomial(1, mean)
+    found, models = scorer(X, y, family, offset=offset), every_model(5)
+    warm, cold = found.score(models), [found.score(model[None]) for model in models]
+    assert_allclose(warm.log_marginal, [s.log_marginal[0] for s in cold], atol=1e-5)
+    assert_allclose(warm.variance, [s.variance[0] for s in cold], rtol=1e-3)

@@ -85,17 +85,18 @@ def test_a_spent_budget_is_said_and_threads_change_nothing():
     assert_array_equal(one.coef, two.coef)
 
 
-def test_one_candidate():
+def test_one_candidate_or_none():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(50, 1))
     y = rng.poisson(np.exp(0.2 * x[:, 0]))
     fit = ri.bma(x, y, family="poisson", method="mcmc", rng=0)
     assert_allclose(fit.inclusion, ri.bma(x, y, family="poisson").inclusion, atol=1e-6)
+    assert ri.bma(x, y, family="poisson", method="mcmc", include="x0").inclusion["x0"] == 1
 
 
 def test_more_columns_than_rows():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(80, 120))
-    y = rng.poisson(np.exp(1 + 0.6 * X[:, 7] - 0.6 * X[:, 100]))
-    fit = ri.bma(X, y, family="poisson", tolerance=0.02, rng=0)
-    assert list(fit.inclusion.index[fit.inclusion > 0.9]) == ["x7", "x100"]
+    X = rng.normal(size=(50, 70))
+    y = rng.poisson(np.exp(1 + 0.6 * X[:, 7] - 0.6 * X[:, 60]))
+    fit = ri.bma(X, y, family="poisson", tolerance=0.02, max_size=6, rng=0)
+    assert list(fit.inclusion.index[fit.inclusion > 0.9]) == ["x7", "x60"]

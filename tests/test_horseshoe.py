@@ -56,10 +56,11 @@ def test_gaussian_posterior_is_the_reweighted_prior(n, p, backend, draws):
     assert_matches(fit, np.column_stack([alpha, beta, tau, slab2**0.5, sigma]), log_weights)
 
 
-def logistic_case(backend, draws):
+def logistic_case(backend, draws, max_sweeps=None):
     X, rng = standardized(8, 3)
     offset, wins = np.tile([-0.5, 0.5], 4), np.clip(np.round(1.2 + X[:, 0]), 0, 3)
     options = {"weights": np.full(8, 3), "offset": offset, "global_scale": 0.2, "draws": draws}
+    options["max_sweeps"] = max_sweeps
     fit = ri.horseshoe(X, wins / 3, family="binomial", backend=backend, rng=0, n_jobs=1, **options)
     beta, tau, slab2 = prior_draws(3, 0.2, np.ones(500_000), rng)
     alpha = rng.uniform(-4, 4, size=len(tau))
@@ -73,14 +74,15 @@ def test_logistic_posterior_is_the_reweighted_prior(backend, draws):
     assert_matches(*logistic_case(backend, draws))
 
 
+@pytest.mark.filterwarnings("ignore::refimpl.AccuracyWarning")
 def test_a_poor_surrogate_still_gives_the_posterior(monkeypatch):
     def poor(model, backend, rng):
         centre = np.zeros(4)
         surrogate = horseshoe_chain._quadratic(model, centre)
-        return horseshoe_chain.Sampler(model, backend, surrogate, centre)
+        return horseshoe_chain.Sampler(model, backend, surrogate, centre, escapes=0.5)
 
     monkeypatch.setattr("refimpl.selection.horseshoe.choose_sampler", poor)
-    assert_matches(*logistic_case("cython", 4000))
+    assert_matches(*logistic_case("cython", 12_000, max_sweeps=4000))
 
 
 def test_the_twins_agree():

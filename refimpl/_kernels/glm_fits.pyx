@@ -9,7 +9,7 @@ from refimpl.reference import glm_fits as reference
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 from cython cimport final
-from libc.math cimport INFINITY, fabs, log
+from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from refimpl._kernels.dense cimport add_multiple, dot
@@ -33,7 +33,7 @@ cdef class _Fitter:
     cdef Py_ssize_t[::1] members, places  # the columns tried; where the independent ones stand
     cdef Py_ssize_t tried, inverted, max_steps
     cdef unsigned long tracked, remembered  # bit sets of those columns: now, and in `fitted`
-    cdef double floor, stalled, moving
+    cdef double floor, stalled, moving, flat, reach
 
     def __init__(self, data, Py_ssize_t width, double floor):
         n = len(data.y)
@@ -53,6 +53,7 @@ cdef class _Fitter:
         self.scratch = np.empty(max(n, width))
         self.members, self.places = np.empty((2, width), dtype=np.intp)
         self.floor, self.max_steps, self.stalled = floor, reference.MAX_STEPS, reference.STALLED
+        self.flat, self.reach = reference.FLAT, 3 * data.weights.sum() ** 0.5
         self.moving = reference.MOVING * data.weights.min()
 
     cdef void choose(self, const Py_ssize_t* row, Py_ssize_t width) noexcept nogil:
@@ -128,13 +129,19 @@ cdef class _Fitter:
         cdef double promise, previous = INFINITY, length, floor
         for _step in range(self.max_steps):
             fit.log_likelihood = reached
-            if not factor_hessian(fit) or self.information() < self.floor * (k - fit.flat):
+            if not factor_hessian(fit):
                 return False
             promise = newton_step(fit)
+            # A start far out has little information too, but its step points back.
+            if promise / 4 < self.information() < self.floor * (k - fit.flat):
+                if dot(fit.step, fit.beta, k) > 0:
+                    return False
             if promise < fit.tolerance or 0.9 * previous < promise < self.stalled:
                 add_multiple(fit.beta, 1, fit.step, k)
                 return dot(fit.step, fit.step, k) < self.moving
-            length, floor = 1, reached - 1e-12 * (1 + fabs(reached))
+            length = self.reach + sqrt(dot(fit.beta, fit.beta, k))
+            length = min(1, length / sqrt(dot(fit.step, fit.step, k)))
+            floor = reached - 1e-12 * (1 + fabs(reached))
             while True:
                 for j in range(k):
                     fit.trial[j] = fit.beta[j] + length * fit.step[j]
@@ -142,13 +149,15 @@ cdef class _Fitter:
                 if reached >= floor:
                     break
                 length /= 2
-                if length == 0:
+                if not length > 0:
                     return False
             memcpy(fit.beta, fit.trial, k * sizeof(double))
             previous = promise
         return False
 
-    cdef void whiten(self, double* log_pivots, double* whitened) noexcept nogil:
+    cdef bint whiten(self, double* log_pivots, double* whitened) noexcept nogil:
+        """True unless the likelihood is flat in some direction."""
+        cdef double trace = 0, least = INFINITY
         cdef Fit* fit = &self.fit
         cdef Py_ssize_t j
         if fit.link != LOGIT and fit.link != LOG:  # for these, the curvature is Fisher's weight
@@ -159,6 +168,9 @@ cdef class _Fitter:
         for j in range(fit.k):
             log_pivots[j] = log(fit.H[j * fit.k + j])
             add_multiple(whitened, fit.beta[j], fit.H + j * fit.k, j + 1)
+            trace += dot(fit.H + j * fit.k, fit.H + j * fit.k, j + 1)
+            least = min(least, fit.H[j * fit.k + j])
+        return least * least > self.flat * trace
 
     cdef void solve(self, double* root) noexcept nogil:
         """root = inv(R) @ inv(L'), a row at a time."""
@@ -205,9 +217,9 @@ def fit_glms(
                 if not reached >= baseline:  # the neighbour is a worse start than none
                     reached = fitter.begin(&fitter.start[0])
                 finite[i, r] = fitter.maximise(reached)
+                finite[i, r] &= fitter.whiten(&log_pivots[i, r, 0], &whitened[i, r, 0])
                 if finite[i, r] and r == 0:
                     fitter.remember()
-                fitter.whiten(&log_pivots[i, r, 0], &whitened[i, r, 0])
                 log_likelihood[i, r], information[i, r] = fit.log_likelihood, fitter.information()
                 if solve:
                     fitter.solve(&root[i, r, 0, 0])

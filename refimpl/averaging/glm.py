@@ -74,8 +74,8 @@ class GlmScorer(Scorer):
         # In an enumeration the first terms change most often, so the kernel can reuse most if they
         # come last. But order also decides which of two redundant columns gets the coefficient.
         count = len(self.order)
-        self.backward = count <= 32 and np.linalg.matrix_rank(self.data.columns, 1e-8) == count
-        wide = count > self.n / 2 and np.linalg.matrix_rank(self.data.columns, 1e-8) > self.n / 2
+        self.backward = count <= 32 and _rank(self.data.columns) == count
+        wide = count > self.n / 2 and _rank(self.data.columns) > self.n / 2
         self.least = (LEAST_IF_WIDE if wide else LEAST_INFORMATION) * isinstance(prior, GLaw)
 
         null = self._fit(np.arange(self.forced)[None], _NO_RIDGE, 0, True)
@@ -83,7 +83,8 @@ class GlmScorer(Scorer):
             raise self._no_null_fit(problem, null)
         start = null.root[0, 0] @ null.whitened[0, 0] @ self.data.columns[: self.forced]
         self.data = self.data._replace(start=start)
-        self.ridges = null.information[0, 0] / problem.weights.sum() / (self.n * STEADY_G)
+        # Large counts are precise, but that is no reason to expect small slopes.
+        self.ridges = min(null.information[0, 0] / problem.weights.sum(), 1) / (self.n * STEADY_G)
         self.null = float(self._at_maximum(null).log_marginal[0])
 
     @property
@@ -177,7 +178,11 @@ class GlmScorer(Scorer):
         return fits.information[:, 0] < self.least * (fits.rank - self.forced)
 
     def _unsteady(self, fits: Fits) -> Bools:
-        return self._thin(fits) | ~fits.finite[:, 0]
+        # A maximum may exist and yet lie on a plateau: a standardized slope with a standard error
+        # above 30, and an estimate far smaller than that.
+        vague = fits.log_pivots[:, 0, self.forced :] < -np.log(30 * self.n**0.5)
+        plateau = (vague & (np.abs(fits.whitened[:, 0, self.forced :]) < 0.1)).any(axis=1)
+        return self._thin(fits) | ~fits.finite[:, 0] | plateau
 
     def _chosen(self, models: Bools) -> Ints:
         """Each model's rows of `data.columns`, padded with -1."""
@@ -236,6 +241,12 @@ class GlmScorer(Scorer):
             f"response {problem.response_name!r}, so under its flat prior it has no posterior. "
             "Leave its term out of `include`, or merge its rare levels."
         )
+
+
+def _rank(A: Floats) -> int:
+    """A rough rank, in which near copies count as one."""
+    gram = A @ A.T if len(A) < A.shape[1] else A.T @ A
+    return int(np.linalg.matrix_rank(gram, 1e-12 * len(A), hermitian=True))
 
 
 def _standardize(problem: Problem, family: Family, order: Ints) -> tuple[Data, Floats, Floats]:

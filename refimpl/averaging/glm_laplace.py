@@ -10,6 +10,7 @@ import numpy as np
 
 from refimpl._types import Floats, Ints
 from refimpl.priors.g_prior import Criterion, GLaw
+from refimpl.priors.quadrature import normalized
 from refimpl.reference.glm_fits import Fits
 
 STEADY_G = 4.0 ** np.arange(-1, 5)
@@ -41,7 +42,7 @@ def at_maximum(fits: Fits, prior: GLaw | Criterion, n: int, forced: int, columns
     reach = 16.0 ** math.ceil(math.log(max(wald.max(initial=0), 256), 16))
     log_mass, rate, shrinkage = _table(prior, n, forced, columns, largest, reach)
     row: Ints = np.minimum(size, largest)
-    log_total, weights = _normalize(log_mass[row] - wald[:, None] * rate[row])
+    log_total, weights = normalized(log_mass[row] - wald[:, None] * rate[row])
     log_total += log_likelihood - fits.log_pivots[:, 0, :forced].sum(axis=1)
     return Mixture(log_total, weights, shrinkage[row])
 
@@ -49,7 +50,7 @@ def at_maximum(fits: Fits, prior: GLaw | Criterion, n: int, forced: int, columns
 def at_modes(fits: Fits, ridges: Floats, forced: int) -> Mixture:
     """Expand each posterior about its mode, for each ridge of `STEADY_G`: the components."""
     logs = fits.log_likelihood - fits.log_pivots.sum(axis=2) + _STEADY_LOG_MASS
-    log_total, weights = _normalize(logs + np.outer(fits.rank - forced, np.log(ridges) / 2))
+    log_total, weights = normalized(logs + np.outer(fits.rank - forced, np.log(ridges) / 2))
     return Mixture(log_total, weights, np.ones_like(weights))
 
 
@@ -74,12 +75,3 @@ def _table(
     for size, (g, log_mass) in enumerate(rules):
         values[size, : len(g)], logs[size, : len(g)] = g, log_mass
     return logs, 1 / (2 + 2 * values), values / (1 + values)
-
-
-def _normalize(logs: Floats) -> tuple[Floats, Floats]:
-    top = logs.max(axis=1, keepdims=True)
-    # exp is many times slower on arguments that underflow.
-    weights = np.exp(np.maximum(logs - top, -700))
-    total = weights.sum(axis=1, keepdims=True)
-    weights /= total
-    return (top + np.log(total))[:, 0], weights

@@ -8,15 +8,15 @@ leave show as disagreement between chains, as it would with one walker each.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 from refimpl._parallel import ordered_map
 from refimpl._types import Array, Bools, Floats, Ints
-from refimpl.averaging.chains import CHAINS, Sampled, average_chains
-from refimpl.averaging.listing import split
-from refimpl.averaging.posterior import Run
+from refimpl.averaging.chains import CHAINS, average_chains
+from refimpl.averaging.listing import average_listed, log_weights
+from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.scored_moves import Moves
 from refimpl.averaging.space import Space, no_models, pack, unpack
 from refimpl.priors.base import Scorer
@@ -68,13 +68,15 @@ def sample_scored(
     run: Run,
     max_steps: int | None,
     target: float,
-) -> Sampled:
+) -> Posterior:
     """Run chains until `target` is met, or until `max_steps` models have been looked at."""
+    if space.max_size == 0:  # there is one model, and nowhere to walk
+        return average_listed(space, scorer, pack(np.zeros((1, space.terms), dtype=bool)), run)
     seconds = scorer.seconds + 1e-5 + 2e-9 * space.terms
     budget = max_steps or max(int(_BUDGET_SECONDS / seconds), 10**6)
     stride = int(np.clip(space.terms // _SAMPLES, 2, 16))
     affordable = budget // (8 * CHAINS * _BATCHES * _SAMPLES * stride)
-    walkers = int(np.clip(min(1e-3 / scorer.seconds, 0.16 / target, affordable), 1, 64))
+    walkers = int(np.clip(min(4e-3 / scorer.seconds, 0.16 / target, affordable), 1, 64))
     sampler = _Sampler(space, scorer, Moves.build(space, rng), walkers, stride)
 
     sizes = [0, 2, 5, space.terms if space.terms <= 64 else 10]
@@ -112,7 +114,7 @@ class _Sampler:
                 break
             best = np.argmax(np.where(logs > log + 1, logs + rng.gumbel(size=len(logs)), -np.inf))
             model, log = near[[best]], logs[best]
-        chances = _chance(logs, max(log, -1e300))
+        chances = expit(logs - max(log, -1e300))
         inclusion = np.abs(unpack(model, len(singles))[0] - chances)
         flock = np.repeat(model, self.walkers, axis=0), np.full(self.walkers, log)
         return _Flock(*flock, inclusion, inclusion, cache=cache)
@@ -201,7 +203,7 @@ class _Sampler:
     def _rates(self, flock: _Flock, walker: Ints, moves: Ints) -> Floats:
         """The probability of the model after each move, given that it is that one or the last."""
         logs = self._weigh(self.moves.apply(flock.models[walker], moves), flock.cache)
-        return _chance(logs, flock.logs[walker])
+        return expit(logs - flock.logs[walker])
 
     def _weigh(self, packed: Array, cache: dict[bytes, float]) -> Floats:
         """Log posterior weights, up to a constant."""
@@ -210,8 +212,7 @@ class _Sampler:
             cache.clear()
         new = {key: row for row, key in enumerate(keys) if key not in cache}
         if new:
-            chunks = split(packed[list(new.values())], self.space, self.scorer)
-            logs = np.concatenate(list(map(partial(_log_weights, self.space, self.scorer), chunks)))
+            logs = log_weights(self.space, self.scorer, packed[list(new.values())])
             cache.update(zip(new, logs.tolist(), strict=True))
         return np.array([cache[key] for key in keys], dtype=float)
 
@@ -227,24 +228,10 @@ def _multiples(products: Floats) -> Floats:
     return np.linalg.solve(products[:count, :count] + ridge, covariance).astype(float)
 
 
-def _log_weights(space: Space, scorer: Scorer, packed: Array) -> Floats:
-    models = unpack(packed, space.terms)
-    logs = space.log_prior(models)
-    if (possible := logs > -np.inf).any():
-        logs[possible] += scorer.log_marginal(models[possible])
-    return logs
-
-
-def _chance(logs: Floats, other: Floats | float) -> Floats:
-    return 1 / (1 + np.exp(np.minimum(other - logs, 700)))
-
-
 def _random_model(space: Space, size: int, rng: np.random.Generator) -> Bools:
     """Add terms at random, with their parents, until the prior allows the size or it is `size`."""
     any_size = replace(space, log_size=np.zeros_like(space.log_size))
-    model = space.required[None].copy()
-    for j in np.flatnonzero(space.required):
-        model[0, list(space.parents[j])] = True
+    model = space.with_parents(np.zeros((1, space.terms), dtype=bool))
     allowed = model
     for j in rng.permutation(space.terms):
         if space.log_size[model.sum()] > -np.inf:

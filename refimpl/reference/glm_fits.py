@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 
 from refimpl._types import Bools, Floats, Ints
 from refimpl.reference.glm_projection import DAMPING
@@ -17,6 +18,9 @@ STALLED = 1e-6
 """Below this, it also stops if its steps no longer shrink: only rounding error is left."""
 MOVING = 1e-5
 """A last step that gains nothing, but moves a row's η by the root of this, is bound for ±∞."""
+
+FLAT = 1e-11
+"""So is a fit with a pivot below this share of the trace: it is too far out to feel any slope."""
 
 
 class Data(NamedTuple):
@@ -79,8 +83,11 @@ def _maximise(data: Data, X: Floats, ridge: Floats, beta: Floats) -> tuple[Float
         promise, reached = float(step @ gradient), objective(beta)
         if promise < CONVERGED or 0.9 * previous < promise < STALLED:
             return beta + step, reached, step @ step < MOVING * data.weights.min()
+        step *= min(1, (3 * data.weights.sum() ** 0.5 + norm(beta)) / norm(step))
         while not objective(beta + step) >= reached - 1e-12 * (1 + abs(reached)):
             step /= 2
+            if not 0 < step @ step < np.inf:
+                return beta, reached, False
         beta, previous = beta + step, promise
     return beta, objective(beta), False
 
@@ -96,8 +103,8 @@ def fit_glms(data: Data, chosen: Ints, ridges: Floats, floor: float, solve: bool
     for i, row in enumerate(chosen):
         A = data.columns[row[row >= 0]].T
         residuals = gram_schmidt(A)
-        kept = np.flatnonzero(np.linalg.norm(residuals, axis=0) > RANK_TOLERANCE)
-        Q = residuals[:, kept] / np.linalg.norm(residuals[:, kept], axis=0)
+        kept = np.flatnonzero(norm(residuals, axis=0) > RANK_TOLERANCE)
+        Q = residuals[:, kept] / norm(residuals[:, kept], axis=0)
         X, k = Q / np.sqrt(data.weights)[:, None], len(kept)
         fits.rank[i] = k
         for r, ridge in enumerate(ridges[:, None] * (np.arange(k) >= data.forced)):
@@ -106,6 +113,7 @@ def fit_glms(data: Data, chosen: Ints, ridges: Floats, floor: float, solve: bool
             w = data.weights * row_terms(data.link, X @ beta + data.offset, data.y).information
             H = (X.T * w) @ X
             L = np.linalg.cholesky(H + np.diag(ridge + DAMPING * H.trace() + 1e-300))
+            fits.finite[i, r] &= L.diagonal().min() ** 2 > FLAT * np.sum(L**2)
             fits.log_likelihood[i, r], fits.information[i, r] = value, w.sum()
             fits.log_pivots[i, r, :k], fits.whitened[i, r, :k] = np.log(L.diagonal()), beta @ L
             if solve:

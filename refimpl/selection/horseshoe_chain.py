@@ -41,6 +41,8 @@ class Sampler:
     surrogate: Model | None = None
     centre: Floats | None = None
     """The coefficients at which the surrogate matches the likelihood."""
+    escapes: float = 0.0
+    """The share of steps with a plain sweep, which frees a chain from the surrogate's tails."""
 
     def start(self, rng: np.random.Generator) -> State:
         """A starting point; they are spread over two orders of magnitude of τ."""
@@ -60,7 +62,7 @@ class Sampler:
         draws = np.empty((count, len(state.beta) + 3))
         excess = self._excess(state.beta)
         for step in range(count * thin):
-            if rng.random() < 1 / 64:  # frees a chain from tails that the surrogate seldom visits
+            if rng.random() < self.escapes:
                 sweeps(self.model, state, 1, 1, rng)
                 excess = self._excess(state.beta)
             proposal = _copy(state)
@@ -95,7 +97,9 @@ def choose_sampler(model: Model, backend: Backend, rng: np.random.Generator) -> 
         centre = draws[10:, :width].mean(axis=0)
     fast = replace(plain, surrogate=_quadratic(model, centre), centre=centre)
     _, draws = fast.advance((state, 60, 1, rng))
-    return fast if np.mean(np.diff(draws[:, 0]) != 0) > 0.25 else plain
+    if np.mean(np.diff(draws[:, 0]) != 0) <= 0.25:
+        return plain
+    return replace(fast, escapes=float(np.clip(200 / len(model.y), 1 / 64, 1 / 2)))
 
 
 def _quadratic(model: Model, beta: Floats) -> Model:
@@ -105,7 +109,7 @@ def _quadratic(model: Model, beta: Floats) -> Model:
     information = weighted @ weighted.T
     # The ridge is in the proposal alone, so the posterior does not feel it.
     information[np.diag_indices(len(beta))] += 1e-12 * (np.trace(information) + 1)
-    root: Floats = np.linalg.cholesky(information)
+    root = np.linalg.cholesky(information).astype(float)
     score = model.columns @ (model.trials * (model.y - mean))
     return gaussian_model(model, root, beta @ root + solve_triangular(root, score, lower=True))
 
