@@ -91,10 +91,9 @@ path = ri.select(fit, max_size=10)
 print(path)
 
 ax = path.plot()
-ax.add_artist(ax.get_legend())
 fixed = ri.select(fit, max_size=10, validate_search=False)
-ax.plot(fixed.table["diff"], "s--", color="C1", ms=4)
-ax.legend(ax.lines[-1:], ["one search, not repeated"], loc="lower right")
+ax.plot(fixed.table["diff"], "s--", color="C1", ms=4, label="one search, not repeated")
+ax.legend(loc="lower right")
 
 # %%
 # The two curves agree while every fold picks the same terms, and part where the folds disagree.
