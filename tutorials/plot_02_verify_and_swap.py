@@ -4,16 +4,17 @@ Verify a theorem, then swap the backend
 
 Fast code is hard to read, and readable code is slow. How can you trust the fast kind? refimpl
 answers with a chain that you can follow yourself. A theorem is proved about a short reference
-function, and the compiled kernel is tested against that same function. We follow one such chain,
+function, and its compiled twin is tested against that same function. We follow one such chain,
 from a fact about determinants to a fit on real data.
 """
 
 # %%
 # A tiny case, exactly
 # --------------------
-# A *principal minor* of a matrix :math:`L` is the determinant of the rows and columns in a set
-# :math:`S`. Priors on models will weigh each set of predictors by one, so we need their total.
-# Here are all the minors of a small matrix, in fractions. That of the empty set is one.
+# Keep the rows and columns of a matrix :math:`L` that are in a set :math:`S`, and call the result
+# :math:`L_S`. Its determinant is a *principal minor*. The next tutorials make the prior of each set
+# of predictors proportional to its minor, so we shall need the total over all sets. Here are the
+# minors of a small matrix, in fractions. That of the empty set is one.
 import time
 from fractions import Fraction
 
@@ -74,17 +75,22 @@ except ri.theorems.Refuted as error:
 # .. literalinclude:: /../refimpl/reference/minors.py
 #    :pyobject: log_minors
 #
-# Its compiled twin has the same name and arguments, and ``backend=`` chooses between them. On the
-# correlations of real predictors the two agree, and the theorem vouches for both.
+# It does not take each determinant afresh; tutorial 12 explains its walk. Its compiled twin has the
+# same name and arguments, and ``backend=`` chooses between them. On the correlations of real
+# predictors the two agree, and the theorem vouches for both.
 crime = ri.datasets.load("uscrime")
 K = crime.drop(columns="y").corr().to_numpy()
 plain = ri.dpp.log_minors(K[:10, :10], backend="reference")
 fast = ri.dpp.log_minors(K[:10, :10], backend="cython")
 print(f"largest difference: {np.abs(plain - fast).max():.1e}")
-print(np.exp(plain).sum(), np.exp(fast).sum(), normalizer(K[:10, :10]))
+print(f"sum of the reference's minors: {np.exp(plain).sum():.10f}")
+print(f"sum of the twin's minors:      {np.exp(fast).sum():.10f}")
+print(f"det(I + K):                    {normalizer(K[:10, :10]):.10f}")
 
 # %%
-# What differs is how far each can go.
+# The picture
+# -----------
+# What differs is how far each can go. The number of minors doubles with each item.
 rng = np.random.default_rng(0)
 fig, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
 for backend, sizes in ("reference", range(4, 14)), ("cython", range(4, 23)):
@@ -99,8 +105,8 @@ ax.set(xlabel="items", ylabel="seconds for every minor", xticks=range(4, 23, 2))
 ax.legend()
 
 # %%
-# A whole fit
-# -----------
+# Real data
+# ---------
 # Every entry point takes ``backend=``. So when a result surprises you, run it again on code that
 # you can read and step through in a debugger.
 formula = "y ~ M + Ed + Po1 + Po2 + NW + U2 + Ineq + Prob"
@@ -115,15 +121,15 @@ print(f"largest difference: {gap:.1e}")
 #
 # Exercises
 # ---------
-# 1. A colleague writes the normalizer as :math:`\prod_j (1 + L_{jj})`. For which kernels is that
+# 1. A colleague writes the normalizer as :math:`\prod_j (1 + L_{jj})`. For which matrices is that
 #    right? Let the theorem judge it.
 # 2. State and prove a theorem of your own: scaling :math:`L` by :math:`t` scales each minor by
 #    :math:`t^{|S|}`.
 #
 # Solutions
 # ---------
-# **1.** It is right for diagonal kernels, under which items are independent. A test on the identity
-# matrix would pass it; the proof does not.
+# **1.** It is right for diagonal ones. A test on the identity matrix would pass it; the proof does
+# not.
 
 
 def shortcut(L):
@@ -137,7 +143,8 @@ except ri.theorems.Refuted as error:
     print(error)
 
 # %%
-# **2.** ``let`` hands out symbols in a proof and random numbers in a check.
+# **2.** ``let`` hands out symbols in a proof and random numbers in a check. Its ``kernel`` is a
+# symmetric matrix.
 from refimpl.theorems import Equal, Kind
 
 

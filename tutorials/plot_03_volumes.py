@@ -70,7 +70,7 @@ print(f"x1, x3: {minor(K, [0, 2]):.4f}   x2, x4: {minor(K, [1, 3]):.4f}")
 print(f"their product: {minor(K, [0, 2]) * minor(K, [1, 3]):.4f}   all four: {det(K):.4f}")
 
 # %%
-# The crime data have too many subsets to print, so we draw them. Volume falls with size, and falls
+# The crime data have too many subsets to print, so we plot them. Volume falls with size, and falls
 # much further in the sets that hold both years of police spending.
 X = ri.datasets.load("uscrime").drop(columns="y")
 log_volume = ri.dpp.log_minors(X.corr()) / np.log(10)

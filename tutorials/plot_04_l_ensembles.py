@@ -4,15 +4,22 @@ L-ensembles, k-DPPs and size priors
 
 How do you draw a random subset that tends to be diverse? Give each subset a probability in
 proportion to the squared volume that its items span. The result is a *determinantal point
-process*. It has dependence between every pair of items, and yet its normalizing constant, its
-marginals and its draws are all exact and cheap.
+process*, or DPP. It has dependence between every pair of items, and yet its normalizing constant,
+its marginals and its draws are all exact and cheap.
 """
 
 # %%
 # A tiny case, exactly
 # --------------------
-# The kernel :math:`L` holds the items' inner products. Here the first two items are alike and the
-# third is unrelated. The *L-ensemble* is :math:`P(S) = \det L_S / \det(I + L)`.
+# An *item* is anything with a vector, such as a predictor with its column. The *kernel* :math:`L`
+# holds the items' inner products, so :math:`\det L_S` is the squared volume of the set :math:`S`
+# (tutorial 3). These volumes sum to :math:`\det(I + L)` (tutorial 2), which gives the *L-ensemble*
+#
+# .. math::
+#
+#    P(S) = \det L_S / \det(I + L).
+#
+# Here the first two items are alike and the third is unrelated.
 #
 # .. literalinclude:: /../refimpl/reference/ensembles.py
 #    :pyobject: probability
@@ -33,7 +40,8 @@ for S in subsets(3):
 # %%
 # Items repel
 # -----------
-# The probability that a draw *contains* a set is a minor too, of another matrix.
+# The probability that a draw *contains* a set is a minor too, of the *marginal kernel*
+# :math:`M = L (I + L)^{-1}`.
 #
 # .. literalinclude:: /../refimpl/reference/ensembles.py
 #    :pyobject: marginal_kernel
@@ -44,6 +52,8 @@ print("both:", minor(M, [0, 1]), "  if independent:", M[0, 0] * M[1, 1])
 print(ri.theorems.repulsion.prove())
 
 # %%
+# The picture
+# -----------
 # Let the items be the points of a grid, alike when they are close. Beside a draw from the process
 # is a uniform draw of as many points, with the clumps and gaps that independence makes. The third
 # panel gives the items *qualities*: :math:`L_{ij} = q_i q_j K_{ij}` multiplies the probability of a
@@ -73,8 +83,9 @@ for ax, (title, S) in zip(axes, draws.items(), strict=True):
 # .. literalinclude:: /../refimpl/reference/ensembles.py
 #    :pyobject: size_distribution
 #
-# The minors of size :math:`k` sum to :math:`e_k(\lambda)`, the elementary symmetric polynomial.
-# Dividing by it gives the *k-DPP*, and any prior :math:`\pi` on the size can go on top:
+# The minors of size :math:`k` sum to :math:`e_k(\lambda)`, the sum of all products of :math:`k`
+# different eigenvalues. Dividing by it gives the *k-DPP*, a law on the sets of that size. Any prior
+# :math:`\pi` on the size can go on top:
 #
 # .. literalinclude:: /../refimpl/reference/ensembles.py
 #    :pyobject: sized_probability
@@ -84,8 +95,8 @@ print(ri.theorems.size_prior.prove())
 # %%
 # Real data
 # ---------
-# Take the correlations of the crime predictors as the kernel. Its spectrum has a firm opinion about
-# model size, which nobody chose. Scaling the kernel moves that opinion, and a size prior replaces
+# Take the correlations of the crime predictors as the kernel. Its eigenvalues fix a prior on the
+# model's size, which nobody chose. Scaling the kernel moves that prior, and a size prior replaces
 # it. The dots are the shares among exact draws.
 crime = ri.datasets.load("uscrime")
 K = crime.drop(columns="y").corr()

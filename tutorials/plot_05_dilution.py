@@ -35,7 +35,7 @@ for m in range(1, 5):
     print(f"{m:<7}", *(f"{any_of(law, copies)!s:9}" for law in [uniform_prior(m + 1), *laws]))
 
 # %%
-# The first two columns are a theorem, whatever the correlations.
+# Only the weighted law stays put. What the other two do is a theorem, whatever the correlations.
 print(ri.theorems.overcounting.prove())
 
 # %%
@@ -43,24 +43,46 @@ print(ri.theorems.overcounting.prove())
 # -------------------
 # Real predictors are seldom exact copies, so we need weights that pass smoothly from "all one
 # thing" to "unrelated". Join the predictors into a tree, nearest first, on the distance
-# :math:`1 - r^2`. Then let the leaves share the length of each branch above them.
+# :math:`1 - r^2`, with the root at height one. Then let the leaves share the length of each branch
+# above them. A predictor like no other has a whole branch to itself, and gets the weight one.
 #
 # .. literalinclude:: /../refimpl/reference/linkage.py
 #    :pyobject: tree_weights
 #
 # Say that two leaves join low down, and a third joins them higher up. Then copy the first. The copy
-# joins at height zero and adds no branch, so it can only split what its original had.
+# joins at height zero and adds no branch, so it can only split what its original had. Each leaf in
+# the picture shows its weight.
 heights = exact([Fraction(1, 10), Fraction(1, 2)])
-print(*tree_weights(np.array([(0, 1), (1, 2)]), heights))
-print(*tree_weights(np.array([(0, 3), (0, 1), (1, 2)]), exact([0, *heights])))
+trees = {
+    ("a", "b", "c"): ([(0, 1), (1, 2)], heights),
+    ("a", "copy of a", "b", "c"): ([(0, 1), (1, 2), (2, 3)], exact([0, *heights])),
+}
+fig, axes = plt.subplots(1, 2, figsize=(7, 2.8), sharey=True, layout="constrained")
+for ax, (leaves, (pairs, joins)) in zip(axes, trees.items(), strict=True):
+    x, level = 0, 0
+    for leaf, height in enumerate(joins, 1):
+        ax.plot([x, x, leaf, leaf], [level, height, height, 0], "C0")
+        x, level = (x + leaf) / 2, height
+    ax.plot([x, x], [level, 1], "C0")
+    shares = tree_weights(np.array(pairs), joins)
+    ax.set_xticks(range(len(leaves)), map("{}\n{}".format, leaves, shares))
+    ax.margins(x=0.15)
+axes[0].set_ylabel("height, 1 − r²")
 
 # %%
 # The prior
 # ---------
-# The dilution prior is :math:`\Pi(S) = c_{|S|} \prod_{j \in S} w_j \det K_S`. The volume bars
-# copies from entering together, and the weights make them share. The constants :math:`c_s` come
-# from averaging over the scale of the kernel, as the beta-binomial prior averages over the
-# inclusion probability, so that the data can choose the model size.
+# With :math:`K` the correlation matrix and :math:`w` the weights, the dilution prior is
+#
+# .. math::
+#
+#    \Pi(S) = c_{|S|} \prod_{j \in S} w_j \, \det K_S.
+#
+# The volume bars copies from entering together, and the weights make them share. The constants
+# :math:`c_s` let the data choose the model's size. Recall how the *beta-binomial* prior does that:
+# each predictor is in with probability :math:`\omega`, and :math:`\omega` is uniform. Here the
+# weighted kernel is scaled by the odds :math:`\omega / (1 - \omega)`, and the L-ensembles are
+# averaged over the same :math:`\omega`. For uncorrelated predictors the two priors are the same.
 #
 # .. literalinclude:: /../refimpl/reference/dilution.py
 #    :pyobject: dilution_prior
@@ -141,6 +163,9 @@ ax.set(xlabel="t statistic for adding x1", ylabel="P(both are in)")
 ax.legend(loc="lower right")
 
 # %%
+# The `study of the default prior <../default-prior-study.html>`_ measures what this bet wins and
+# loses in prediction.
+#
 # Exercises
 # ---------
 # 1. The beta-binomial prior corrects for the number of predictors. Work out its prior probability
@@ -155,7 +180,7 @@ ax.legend(loc="lower right")
 # **1.** It is :math:`\int_0^1 1 - (1 - \omega)^m \, d\omega = m / (m + 1)`, so it does not.
 m = 5
 test = ri.diagnostics.duplication_test(fit, "x4", m - 1, ri.model_priors.BetaBinomial())
-print(test.prior_copied.item(), m / (m + 1))
+print(f"computed {test.prior_copied.item():.6f}, predicted {m / (m + 1):.6f}")
 
 # %%
 # **2.** Make the contrast a predictor. The pair spans the same space, but is no longer flat.

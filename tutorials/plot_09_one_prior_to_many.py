@@ -12,7 +12,8 @@ that event has probability zero, and conditioning on it has no single meaning.
 # --------------------
 # A genotype is AA, Aa or aa. Let :math:`t` be the frequency of allele A and :math:`h` the share of
 # Aa, and take the uniform prior. Random mating is the submodel :math:`h = 2t(1-t)`. We write that
-# constraint twice, as a difference and as a ratio, and condition on each.
+# constraint twice, as a difference and as a ratio, and condition on each to get a density for
+# :math:`t`. In the code, the datum is one person: ``i`` is one for AA, and ``j`` for Aa.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -55,7 +56,14 @@ axes[0].set_ylabel("share of Aa, h")
 # The reference function
 # ----------------------
 # The cure is to let the model choose the band: take the distributions that are equally hard to
-# tell from the submodel, as the Fisher information measures it. That is Jeffreys conditioning.
+# tell from the submodel. The *Fisher information* measures that: it is the expected curvature of
+# the log likelihood, and is large where a small step in the parameters is easy to detect. Let
+# :math:`j` be the root of its determinant in the full model, and :math:`j^*` in the submodel.
+# *Jeffreys conditioning* gives the submodel the prior
+#
+# .. math::
+#
+#    \pi^* \propto \pi \, j^* / j.
 #
 # .. literalinclude:: /../refimpl/reference/conditioning.py
 #    :pyobject: jeffreys_conditional
@@ -69,17 +77,27 @@ print("as a ratio:     ", ratio.jeffreys())
 # ---------
 # The theorem runs that same function on a linear model. There the full prior is
 # :math:`\beta \mid \sigma^2 \sim N(b, g\sigma^2 (X^\top X)^{-1})` with
-# :math:`\sigma^2 \sim \mathrm{IGa}(d/2, a/2)`, and :math:`D` is the squared length of the part of
-# :math:`Xb` that the submodel cannot fit.
+# :math:`\sigma^2 \sim \mathrm{IGa}(d/2, a/2)`, an inverse gamma law: a guess of :math:`a/d` that
+# weighs as much as :math:`d` rows. The pair is written gNIGa. :math:`D` is the squared length of
+# the part of :math:`Xb` that the submodel cannot fit.
 theorem = ri.theorems.jeffreys_conditioning
 print(theorem.statement, theorem.proof, theorem.prove(), sep="\n\n")
 
 # %%
 # Real data
 # ---------
+# For a linear model, these are the *strategies* that carry the full model's prior to a submodel.
+#
+# * ``standard`` applies the same recipe again, with the same :math:`g`, :math:`d` and :math:`a`.
+# * ``marginal`` integrates the dropped coefficients out.
+# * ``conditioning`` conditions on their being zero in the usual way, and ``jeffreys`` as above.
+# * ``kl`` projects each draw from the prior, as tutorial 6 projects draws from a posterior.
+# * ``kl-conjugate`` takes the gNIGa prior that is closest to that of ``kl``.
+#
 # Conditioning treats a submodel as the full model with some coefficients known. KL projection
 # treats it as an approximation, whose variance must absorb what the dropped columns explained. On
-# Hald's cement data, here is what each strategy expects of :math:`\sigma` with ``x1`` alone.
+# Hald's cement data, here are quantiles of each strategy's prior for :math:`\sigma` with ``x1``
+# alone.
 hald = ri.datasets.load("hald")
 X, y = hald.drop(columns="y"), hald["y"]
 priors = {s: ri.priors.Compatible(s, g=25, d=5, a=20, mean="ols") for s in ri.priors.STRATEGIES}
@@ -99,7 +117,8 @@ ri.plots.sensitivity(table, model=("x1", "x2"))
 # Exercises
 # ---------
 # 1. Replace the uniform prior on genotypes by a Dirichlet prior with every parameter equal to
-#    :math:`c`. It is proper for every positive :math:`c`. Is its Jeffreys conditional?
+#    :math:`c`. It is *proper*, with a finite integral, for every positive :math:`c`. Is its
+#    Jeffreys conditional?
 # 2. Centre the cement data's predictors, which changes no model's fit. Which strategies notice?
 # 3. The conjugate KL prior approximates the exact one. Make it fail, by moving the prior mean far
 #    from the data.

@@ -10,8 +10,9 @@ is why it is not this library's default.
 # %%
 # A tiny case, exactly
 # --------------------
-# Under Zellner's g-prior, a model's Bayes factor against the null depends on the data only through
-# :math:`u = 1 - R^2`. Take five rows, two slopes and :math:`g = n`, and let :math:`u` vanish.
+# Under Zellner's g-prior (tutorial 1), a model's Bayes factor against the model with no predictor,
+# the *null*, depends on the data only through :math:`u = 1 - R^2`. Take five rows, two slopes and
+# :math:`g = n`, and let :math:`u` vanish.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -34,7 +35,9 @@ for value in sp.Rational(1, 10), sp.Rational(1, 1000), 0:
 #
 # The prior says that slopes are about :math:`\sqrt g` standard errors from zero. A slope that is
 # far larger than that surprises the model almost as much as it surprises the null, and both explain
-# it by a large :math:`\sigma`. The cure is to be unsure of :math:`g`.
+# it by a large :math:`\sigma`. The cure is to be unsure of :math:`g`, and average the Bayes
+# factor over a prior on it. Zellner and Siow's is inverse gamma, which gives the slopes the heavy
+# tails of a Cauchy law.
 #
 # .. literalinclude:: /../refimpl/reference/g_priors.py
 #    :pyobject: zellner_siow
@@ -47,8 +50,9 @@ print(theorem.statement, theorem.proof, theorem.prove(), sep="\n\n")
 # %%
 # The picture
 # -----------
-# On the left are default priors. On the right are proper priors derived from the full model's. Of
-# these only usual conditioning escapes the cap, and conjugate KL turns toward the wrong model.
+# On the left are default priors; *local empirical Bayes* gives each model the :math:`g` that suits
+# it best. On the right are the strategies of tutorial 9. Of these only usual conditioning escapes
+# the cap, and conjugate KL turns toward the wrong model.
 defaults = {
     "g = n": ri.priors.GPrior(),
     "g = 1000": ri.priors.GPrior(1000),
@@ -79,9 +83,10 @@ for name in "g = n", "Zellner–Siow":
 # %%
 # Real data
 # ---------
-# Hald's cement data have few rows and a close fit. The heavy-tailed mixtures agree with each other.
-# The fixed :math:`g` can hardly tell a good model from a better one. PEP, whose :math:`g` has a
-# light tail, lies between.
+# Hald's cement data have few rows and a close fit. Here are the inclusion probabilities under a
+# fixed :math:`g`, and under the `other priors on g <../priors.html>`_ in common use. The
+# heavy-tailed ones agree with each other. The fixed :math:`g` can hardly tell a good model from a
+# better one. PEP, whose :math:`g` has a light tail, lies between.
 hald = ri.datasets.load("hald")
 kinds = "GPrior", "ZellnerSiow", "HyperG", "HyperGN", "Robust", "Intrinsic", "PEP"
 fits = {kind: ri.bma("y ~ .", hald, prior=getattr(ri.priors, kind)()) for kind in kinds}

@@ -2,7 +2,7 @@
 How the enumeration kernel works
 ================================
 
-A regression on ten predictors takes microseconds, and 28 predictors make a quarter of a billion
+One regression takes microseconds, and 28 predictors make a quarter of a billion
 regressions. How can averaging over them all take seconds? No model is ever fitted. Each is a small
 change to a neighbour, and the changes are so alike that the processor makes several at once.
 """
@@ -12,8 +12,8 @@ change to a neighbour, and the changes are so alike that the processor makes sev
 # --------------------
 # Everything a Gaussian model needs is in the Gram matrix :math:`G = A^\top A` of the centred
 # columns :math:`A = [X\ y]`. Write :math:`G = L D L^\top`, and keep one triangle ``F``: the pivots
-# :math:`D` on its diagonal, and :math:`L^\top` above. Pivot :math:`j` is the squared length of colu
-# mn :math:`j`'s residual on those before it, so the last is the full model's residual sum of
+# :math:`D` on its diagonal, and :math:`L^\top` above. Pivot :math:`j` is the squared length of
+# column :math:`j`'s residual on those before it, so the last is the full model's residual sum of
 # squares.
 import time
 from fractions import Fraction
@@ -93,8 +93,8 @@ print("all eight residuals at once:", *lanes[0, 0])
 
 # %%
 # The kernel puts the subsets of five terms in 32 lanes, and walks the rest of the tree once for
-# them all. Here is its ``add_row``, line for line the same, where a ``vec`` is four lanes in one re
-# gister. It has no branch: a redundant column is handled by ``where``.
+# them all. Here is its ``add_row``, line for line the same, where a ``vec`` is four lanes in one
+# register. It has no branch: a redundant column is handled by ``where``.
 #
 # .. literalinclude:: /../refimpl/_kernels/factor.pxd
 #    :language: cython

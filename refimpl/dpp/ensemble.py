@@ -142,7 +142,7 @@ class LEnsemble:
 
     @property
     def size_distribution(self) -> Floats:
-        """P(|S| = k) for k = 0, ..., N."""
+        """The probability of each size from 0 to N."""
         free, fixed = self._state.free_sizes, len(self._state.included)
         return np.pad(free, (fixed, self.n_items + 1 - fixed - len(free)))
 

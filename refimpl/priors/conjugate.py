@@ -141,7 +141,7 @@ class Projected:
     before : NormalInverseGamma
         The law of β⊥ and of the full model's σ².
     g, n, dropped, lost
-        τ = σ² + |Q X β|² / n, where Q X β has `dropped` dimensions, variance g σ² in each, and a
+        τ = σ² + ‖Q X β‖² / n, where Q X β has `dropped` dimensions, variance g σ² in each, and a
         mean whose squared length is `lost`.
     """
 

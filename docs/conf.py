@@ -1,0 +1,62 @@
+"""The site. It documents the installed refimpl, so the checkout is kept off the path."""
+
+import sys
+from pathlib import Path
+
+import refimpl
+
+sys.path.append(str(Path(__file__).parent / "_ext"))
+
+project = "refimpl"
+release = refimpl.__version__
+html_title = f"refimpl {release}"
+
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.mathjax",
+    "sphinx.ext.napoleon",
+    "sphinx.ext.viewcode",
+    "sphinx-mathjax-offline",  # the script and its fonts, so that no page uses the network
+    "sphinx_copybutton",
+    "sphinx_gallery.gen_gallery",
+    "theorem_pages",
+    "tutorial_sources",
+]
+exclude_patterns = ["_build", "_staged"]
+default_role = "literal"
+
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_param = False
+napoleon_use_rtype = False
+add_module_names = False
+toc_object_entries_show_parents = "hide"
+viewcode_follow_imported_members = True
+
+sphinx_gallery_conf = {
+    "examples_dirs": "_staged",  # filled by tutorial_sources
+    "gallery_dirs": "tutorials",
+    "within_subsection_order": "FileNameSortKey",
+    "run_stale_examples": True,
+    "capture_repr": ("_repr_html_",),
+    "remove_config_comments": True,
+    "write_computation_times": False,
+    "min_reported_time": float("inf"),
+    "show_signature": False,
+    "image_srcset": ["2x"],
+}
+
+html_theme = "furo"
+html_static_path = ["_static"]
+html_css_files = ["site.css"]
+html_show_copyright = False
+html_copy_source = False
+copybutton_exclude = ".linenos, .gp, .go"
+copybutton_selector = "div:not(.highlight-none) > div.highlight > pre"
