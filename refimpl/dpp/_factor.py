@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
 
 from refimpl._types import Array, Floats, Ints
 from refimpl.errors import InputError
@@ -71,6 +70,8 @@ class Factor:
             )
         F = C[:0]
         if C.any():
+            from scipy import linalg
+
             R, order, rank, _ = linalg.lapack.dpstrf(C.T, tol=noise)
             F = np.tril(R.T[:, :rank])[np.argsort(order)].T
         if len(F) < len(C) and np.abs(C - F.T @ F).max() > slack:
@@ -126,6 +127,8 @@ class Factor:
         elif np.ptp(live) < np.log(1e3):
             U, roots, _ = np.linalg.svd(F.T, full_matrices=False)
         else:  # Jacobi rotations are slow, but lose nothing to qualities of any spread
+            from scipy import linalg
+
             roots, U, _, scale, *_ = linalg.lapack.dgejsv(F.T, joba=2, jobu=0, jobv=3, jobr=0)
             roots = roots * (scale[0] / scale[1])
         U[self.log_quality == -np.inf] = 0
@@ -142,6 +145,8 @@ def _independent_rows(V: Array) -> Array:
         return V[:0]
     if len(V) <= V.shape[1] and _is_conditioned(np.linalg.eigvalsh(V @ V.T)):
         return V
+    from scipy import linalg
+
     R, order = linalg.qr(V, mode="r", pivoting=True)
     return R[: np.sum(np.abs(R.diagonal()) > RANK_TOLERANCE)][:, np.argsort(order)]
 
