@@ -1,6 +1,6 @@
 """
-A first fit, and what a copy does to it
-=======================================
+1. A first fit, and what a copy does to it
+==========================================
 
 Which predictors matter? Several subsets of them usually fit almost equally well, so picking one
 claims more than the data know. Bayes' rule can weigh them all instead. We do that by hand, and then
@@ -139,8 +139,8 @@ right.set(title="largest change in another predictor", xlabel="copies added")
 fig.legend(loc="outside lower center", ncols=3)
 
 # %%
-# Nobody enters one column seven times. But data often hold several measures of one thing, and only
-# one of another, and near copies do the same harm. Tutorials 3 to 5 build the prior that stops it.
+# Nobody enters one column so many times. But data often hold several measures of one thing, and
+# near copies do the same harm. Tutorials 3 to 5 build the prior that stops it.
 #
 # Exercises
 # ---------

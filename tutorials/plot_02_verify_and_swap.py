@@ -1,6 +1,6 @@
 """
-Verify a theorem, then swap the backend
-=======================================
+2. Verify a theorem, then swap the backend
+==========================================
 
 Fast code is hard to read, and readable code is slow. How can you trust the fast kind? refimpl
 answers with a chain that you can follow yourself. A theorem is proved about a short reference

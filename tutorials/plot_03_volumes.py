@@ -1,6 +1,6 @@
 """
-Determinants are volumes
-========================
+3. Determinants are volumes
+===========================
 
 Correlations compare predictors two at a time. Is there one number that says how redundant a whole
 set of them is? There is: treat the columns as vectors, and measure the volume of the box that they

@@ -1,6 +1,6 @@
 """
-L-ensembles, k-DPPs and size priors
-===================================
+4. L-ensembles, k-DPPs and size priors
+======================================
 
 How do you draw a random subset that tends to be diverse? Give each subset a probability in
 proportion to the squared volume that its items span. The result is a *determinantal point

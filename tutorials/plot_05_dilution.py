@@ -1,6 +1,6 @@
 """
-Dilution, and why repulsion is not enough
-=========================================
+5. Dilution, and why repulsion is not enough
+============================================
 
 A table has temperature in Celsius, and somebody adds it in Fahrenheit. No information came in.
 Should temperature now be more likely to matter? Under the usual priors on models it is. A prior

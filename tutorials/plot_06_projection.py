@@ -1,6 +1,6 @@
 """
-Projection, and why σ² grows
-============================
+6. Projection, and why σ² grows
+===============================
 
 You trust a large model, but must report a small one. Should you fit the small one to the data?
 There is a better target. The large model has already told signal from noise, so fit the small one
@@ -10,8 +10,19 @@ to the large one's predictions. What becomes of the signal that it cannot hold?
 # %%
 # A tiny case, exactly
 # --------------------
-# One posterior draw of the large model, the *reference*, is a line with unit noise. We drop the
-# slope, and ask for the constant and the variance that come closest in Kullback–Leibler divergence.
+# Call the large model the *reference*. Each draw from its posterior is a law :math:`p` for the
+# responses. We measure how well a submodel's law :math:`q` stands in for it by the
+# *Kullback–Leibler divergence*,
+#
+# .. math::
+#
+#    \mathrm{KL}(p \,\|\, q) = E_p \log \frac{p(y)}{q(y)}:
+#
+# the log density that we expect to lose by predicting with :math:`q` when :math:`p` is true. It is
+# zero only if the two agree. The *projection* of a draw is the :math:`q` that makes it least.
+#
+# Let one draw be a line with unit noise. We drop the slope, and ask for the closest constant and
+# variance.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -38,7 +49,9 @@ print("loss if it may grow:       ", gaussian_kl(mu, 1, constant @ beta, tau))
 #    :pyobject: project_variance
 #
 # The coefficients are least squares with the reference's means :math:`\mu` in the place of
-# :math:`y`. What is left over, :math:`Q\mu`, is signal that the submodel can only treat as noise.
+# :math:`y`. Their residual, written :math:`Q\mu`, is signal that the submodel can only treat as
+# noise. (:math:`X^+` is the pseudo-inverse, :math:`(X^\top X)^{-1} X^\top` if the columns are
+# independent.)
 for theorem in ri.theorems.gaussian_projection, ri.theorems.variance_projection:
     print(theorem.statement, theorem.proof, theorem.prove(), sep="\n\n", end="\n\n")
 

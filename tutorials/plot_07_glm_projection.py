@@ -1,6 +1,6 @@
 """
-GLM projection: draws and clusters
-==================================
+7. GLM projection: draws and clusters
+=====================================
 
 A logistic model has no variance to widen. So what happens when it loses a predictor? And each
 projection is now an iterative fit: must we really make one for every draw?
@@ -9,6 +9,10 @@ projection is now an iterative fit: must we really make one for every draw?
 # %%
 # A tiny case, exactly
 # --------------------
+# In a *generalized linear model*, or GLM, a function of the mean, the *link*, is linear in the
+# predictors. In logistic regression the mean is a probability and the link is its log odds, or
+# *logit*, so each predictor multiplies the odds.
+#
 # Four people have each combination of two traits, :math:`x` and :math:`z`. In the reference,
 # :math:`x` triples the odds, and :math:`z` multiplies them by nine. We drop :math:`z`. The closest
 # submodel gives each value of :math:`x` the mean of the reference's probabilities there.
@@ -39,6 +43,10 @@ print("projected odds ratio of x:", pooled[1] / (1 - pooled[1]) / (pooled[0] / (
 #
 # .. literalinclude:: /../refimpl/reference/glm_projection.py
 #    :pyobject: fit_means
+#
+# With unit weights, no offset and a start at zero, it finds the same odds ratio. The theorem says
+# why for every *canonical* link, one that gives the family's natural parameter: the logit for
+# probabilities, and the log for counts.
 X, ones = np.column_stack([np.ones(4), x]), np.ones(4)
 beta, *_ = fit_means("logit", X, mu.astype(float), ones, 0 * ones, np.zeros(2), 1e-12)
 print("odds ratio from the fit:", np.exp(beta[1]), end="\n\n")
@@ -68,9 +76,12 @@ ax.legend()
 # %%
 # Real data
 # ---------
-# Diabetes among Pima women, with a horseshoe as the reference. A cluster of draws projects as one
-# draw, whose means are the cluster's. A few clusters get the predictions nearly right, but they
-# hide the spread within each cluster. That is why a search can use them, and a report should not.
+# These data record diabetes among Pima women. The reference keeps every predictor, under a
+# `horseshoe prior <../horseshoe.html>`_, which shrinks small slopes hard and leaves large ones be.
+#
+# To save fits, group the draws that predict alike into *clusters*. A cluster projects as one draw,
+# whose means are the cluster's. A few clusters get the predictions nearly right, but they hide the
+# spread within each cluster. That is why a search can use them, and a report should not.
 pima = ri.datasets.load("pima")
 reference = ri.Reference.from_fit(ri.horseshoe("type ~ .", pima, family="binomial", rng=0))
 terms = ["glu", "bmi"]
@@ -92,7 +103,8 @@ ax.legend()
 # ---------
 # 1. With a canonical link, :math:`X^\top(\mu - \mu_\perp) = 0`. What does that say about the
 #    expected number of cases, and their total glucose?
-# 2. Is projecting in two steps the same as projecting in one? Try a logit and a probit link.
+# 2. Is projecting in two steps the same as projecting in one? Try the logit, and the *probit*
+#    link, which is the normal quantile of the probability and is not canonical.
 # 3. For a Gaussian model, one cluster gives the mean of the projected coefficients. Does it here?
 #
 # Solutions

@@ -1,6 +1,6 @@
 """
-Forward search and its optimism
-===============================
+8. Forward search and its optimism
+==================================
 
 There are too many subsets to project onto them all, so we add one term at a time. Cross-validation
 then says how well each size predicts. Can we believe it, when the terms were chosen with the very
@@ -34,7 +34,8 @@ print("forward search:", forward_search(loss, 3, 3))
 # .. literalinclude:: /../refimpl/reference/search.py
 #    :pyobject: forward_search
 #
-# There are two ways to cross-validate it, and they differ by one ``if``.
+# *Leave-one-out* cross-validation predicts each row from a fit to the others. There are two ways to
+# apply it to a search, and they differ by one ``if``.
 #
 # .. literalinclude:: /../refimpl/reference/search.py
 #    :pyobject: held_out_error
@@ -45,8 +46,12 @@ print(theorem.statement, theorem.proof, theorem.check(0), sep="\n\n")
 # The picture
 # -----------
 # Here the response is pure noise, and the reference has a flat prior, which shrinks nothing. No
-# term can help. The score is the *elpd*: the sum of the log predictive densities of held-out
-# responses. Each thin line is one data set.
+# term can help. The score is the *elpd*, or expected log predictive density: the sum of the log
+# densities of the held-out responses, so higher is better. Each thin line is one data set.
+#
+# ``ri.select`` seldom refits the reference. By Bayes' rule, weighting each draw by
+# :math:`1 / p(y_i \mid \theta)` takes row :math:`i` out of the posterior. A diagnostic, *Pareto k*,
+# tells when a few draws hold too much of that weight, and only then is ``refit`` called.
 
 
 def flat_posterior(X, y, rng, count=1000):
@@ -84,7 +89,8 @@ axes[0].set_ylabel("elpd gained over the constant")
 # Real data
 # ---------
 # For the crime data the reference is the diluted model average, so the two stages combine: first
-# weigh the models, then find a small one that keeps their predictions.
+# weigh the models, then find a small one that keeps their predictions. ``diff`` is a submodel's
+# elpd less the reference's, and the suggested size is the first within a standard error of zero.
 crime = ri.datasets.load("uscrime")
 fit = ri.bma("y ~ .", crime)
 path = ri.select(fit, max_size=10)

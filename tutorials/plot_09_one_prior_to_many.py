@@ -1,6 +1,6 @@
 """
-From one prior to many
-======================
+9. From one prior to many
+=========================
 
 You have thought hard about the full model and written down a prior. What does that commit you to
 in a submodel? "Condition on the dropped coefficients being zero" sounds like the whole answer. But

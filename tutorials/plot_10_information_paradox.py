@@ -1,6 +1,6 @@
 """
-The information paradox
-=======================
+10. The information paradox
+===========================
 
 A predictor fits the data almost perfectly. Should the evidence for it grow without limit as the
 last of the noise goes? Any classical test says yes. The simplest default prior says no, and that

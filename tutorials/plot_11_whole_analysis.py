@@ -1,6 +1,6 @@
 """
-A whole analysis: octane from a spectrum
-========================================
+11. A whole analysis: octane from a spectrum
+============================================
 
 An engine test of a gasoline's octane number is slow, and its near-infrared spectrum is quick to
 take. A sensor that reads only a few wavelengths would be cheaper still. Which should it read, and

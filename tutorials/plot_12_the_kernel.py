@@ -1,6 +1,6 @@
 """
-How the enumeration kernel works
-================================
+12. How the enumeration kernel works
+====================================
 
 One regression takes microseconds, and 28 predictors make a quarter of a billion
 regressions. How can averaging over them all take seconds? No model is ever fitted. Each is a small

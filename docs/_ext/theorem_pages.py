@@ -23,11 +23,11 @@ INTRODUCTION = """\
 # Theorems
 
 Each theorem is a claim about the library's *reference functions*: short Python that takes floats,
-fractions or symbols. Building this site ran every claim on symbols and on random numbers, and each
-entry lists what that showed. `refimpl verify` repeats it on your machine, and
-[tutorial 2](../tutorials/plot_02_verify_and_swap.rst) explains how it works.
+fractions or symbols. Building this site proved and checked every claim, and each entry lists what
+that showed, with the proof in words and the source. `refimpl verify` repeats it on your machine,
+and [tutorial 2](../tutorials/plot_02_verify_and_swap.rst) explains how it works.
 
-The proofs in words hold in every dimension. The machine's proofs reach less far:
+The proofs in words are not tied to any size. What the machine verified varies:
 
 | verdict | theorems | meaning |
 |---|---|---|
@@ -39,7 +39,7 @@ MEANINGS = {
 }
 # A mark that follows one letter or a bracket, so that names such as gram_volume are left alone.
 SUBSCRIPT = re.compile(r"(?<![A-Za-z_]{2})_(\|S\||[^\W_²]+)")
-POWER = re.compile(r"\^(?:\(((?:[^()]|\([^()]*\))*)\)|(\|S\||\w+))")
+POWER = re.compile(r"\^(?:\(((?:[^()]|\([^()]*\))*)\)|(\|S\||[-−]?\w+))")
 
 
 def prose(text):
@@ -78,11 +78,6 @@ def entry(theorem):
     ]
 
 
-def opening(theorem):
-    """The statement's first sentence."""
-    return prose(re.split(r"(?<=\.)\s+(?=[A-Z])", theorem.statement)[0])
-
-
 def pages():
     """The Markdown paragraphs of the index, and of a page for each module of theorems."""
     catalogue = theorems.catalogue()
@@ -95,10 +90,11 @@ def pages():
     for name, members in modules.items():
         heading = TITLES.get(name, name.replace("_", " ").capitalize())
         about = import_module(f"refimpl.theorems.{name}").__doc__
-        yield name, [f"# {heading}", about, *(part for t in members for part in entry(t))]
+        notation = [f"<p>{prose(paragraph)}</p>" for paragraph in about.split("\n\n")]
+        yield name, [f"# {heading}", *notation, *(part for t in members for part in entry(t))]
         items = (
             f'<dt><a href="{name}.html#{t.name.replace("_", "-")}"><code>{t.name}</code></a> '
-            f"<small>{t.kind}</small></dt><dd>{opening(t)}</dd>"
+            f"<small>{t.kind}</small></dt><dd>{prose(t.statement)}</dd>"
             for t in members
         )
         index += [f"## [{heading}]({name}.md)", f'<dl class="theorems">{"".join(items)}</dl>']

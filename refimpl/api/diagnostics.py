@@ -139,7 +139,7 @@ def duplication_test(
     ----------
     fit, term, copies
         The fit whose data and options are used, the term to copy, and how many copies to add.
-    model_priors : model prior or list of them, optional
+    model_priors : ModelPrior or list, optional
         By default the fit's own, and the uniform, beta-binomial, determinantal and dilution priors.
     rng : int or Generator, optional
         Seeds any fit that needs MCMC.

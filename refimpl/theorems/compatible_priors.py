@@ -1,4 +1,10 @@
-"""The conjugate prior of a linear model, and the priors that it gives its submodels."""
+"""The conjugate prior of a linear model, and the priors that it gives its submodels.
+
+gNIGa(b, g, d, a) is the prior under which β given σ² is N(b, g σ² inv(X'X)), and σ² is inverse
+gamma (d/2, a/2). A submodel keeps the k columns X_S and drops r. P projects onto X_S, Q = I - P,
+and m = Xb. The three squared distances are R = |Qy|², D = |Qm|² and C = |P(y - m)|². A draw's KL
+projection has the variance τ = σ² + |Q X β|² / n.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any

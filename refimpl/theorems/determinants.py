@@ -1,4 +1,8 @@
-"""Volumes, and the laws on subsets that they define."""
+"""Volumes, and the laws on subsets that they define.
+
+For a set S of the p items, L_S is the matrix L with only the rows and columns in S, and det L_S is
+a principal minor. The empty minor is 1. V' is the transpose of V.
+"""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,8 @@
-"""Projection of a Gaussian reference onto a submodel."""
+"""Projection of a Gaussian reference onto a submodel.
+
+A draw from the reference has means μ at the n rows, and variance σ². The submodel has columns X,
+coefficients β⊥ and variance τ. X⁺ is the pseudo-inverse, and Qμ is the residual of μ on X.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,4 +1,8 @@
-"""What copies of a predictor do to a prior on models, and a prior to which they do nothing."""
+"""What copies of a predictor do to a prior on models, and a prior to which they do nothing.
+
+A model is a set S of terms, and P_S projects onto its columns. K is the terms' correlation matrix,
+and W is diagonal with their weights w_j from the single-linkage tree.
+"""
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction

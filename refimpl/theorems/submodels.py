@@ -1,4 +1,9 @@
-"""What conditioning on a submodel means, in any model."""
+"""What conditioning on a submodel means, in any model.
+
+In the linear model, gNIGa(b, g, d, a) is the prior under which β given σ² is N(b, g σ² inv(X'X)),
+and σ² is inverse gamma (d/2, a/2). A submodel keeps the columns X_S and drops r. D is the squared
+length of the part of Xb that X_S cannot fit.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
