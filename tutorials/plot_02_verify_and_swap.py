@@ -15,8 +15,9 @@ from a fact about determinants to a fit on real data.
 # :math:`L_S`. Its determinant is a *principal minor*. The next tutorials make the prior of each set
 # of predictors proportional to its minor, so we shall need the total over all sets. Here are the
 # minors of a small matrix, in fractions. That of the empty set is one.
-import time
+import timeit
 from fractions import Fraction
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -93,15 +94,14 @@ print(f"det(I + K):                    {normalizer(K[:10, :10]):.10f}")
 # What differs is how far each can go. The number of minors doubles with each item.
 rng = np.random.default_rng(0)
 fig, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
-for backend, sizes in ("reference", range(4, 14)), ("cython", range(4, 23)):
+for backend, sizes in ("reference", range(4, 13)), ("cython", range(4, 23)):
     seconds = []
     for p in sizes:
         kernel = np.corrcoef(rng.normal(size=(p, 50)))
-        start = time.perf_counter()
-        ri.dpp.log_minors(kernel, backend=backend)
-        seconds.append(time.perf_counter() - start)
+        call = partial(ri.dpp.log_minors, kernel, backend=backend)
+        seconds.append(min(timeit.repeat(call, number=1, repeat=3)))
     ax.semilogy(sizes, seconds, "o-", label=f'backend="{backend}"')
-ax.set(xlabel="items", ylabel="seconds for every minor", xticks=range(4, 23, 2))
+ax.set(xlabel="items", ylabel="seconds for all the minors", xticks=range(4, 23, 2))
 ax.legend()
 
 # %%

@@ -108,7 +108,8 @@ print(f"largest correlation {np.abs(np.triu(Z.T @ Z, 1)).max():.2f}, volume {squ
 # %%
 # **2.** Put the predictor last. Its squared height is the volume with it over the volume without.
 without = [minor(K, np.delete(np.arange(4), j)) for j in range(4)]
-print(np.round(without / det(K), 1), np.linalg.inv(K).diagonal().round(1))
+print("ratios of volumes: ", np.round(without / det(K), 1))
+print("diagonal of inv(K):", np.linalg.inv(K).diagonal().round(1))
 
 # %%
 # **3.** The determinant. Forming :math:`V^\top V` squares the small difference, which is then lost

@@ -48,7 +48,8 @@ for S in subsets(3):
 #
 # The similar pair is drawn together less often than if its items were independent.
 M = marginal_kernel(L)
-print("both:", minor(M, [0, 1]), "  if independent:", M[0, 0] * M[1, 1])
+for label, chance in ("both", minor(M, [0, 1])), ("if independent", M[0, 0] * M[1, 1]):
+    print(f"{label}: {chance} = {float(chance):.3f}")
 print(ri.theorems.repulsion.prove())
 
 # %%
@@ -59,7 +60,7 @@ print(ri.theorems.repulsion.prove())
 # panel gives the items *qualities*: :math:`L_{ij} = q_i q_j K_{ij}` multiplies the probability of a
 # set by :math:`q_j^2` for each member, and leaves the repulsion as it was.
 grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 25)] * 2), axis=-1).reshape(-1, 2)
-K = np.exp(-((grid[:, None] - grid) ** 2).sum(axis=2) / 0.03)
+K = np.exp(-((grid[:, None] - grid) ** 2).sum(axis=2) / 0.1)
 quality = np.exp(5 * grid[:, 0])
 draws = {
     "uniform": np.random.default_rng(0).choice(len(grid), 40, replace=False),
@@ -137,7 +138,8 @@ print(ri.dpp.LEnsemble(theta / (1 - theta) * np.eye(4)).marginal_kernel.round(9)
 
 # %%
 # **2.** Every minor of size :math:`k` gains the same factor, and so does their sum.
-print([ri.dpp.LEnsemble(t * K).given_size(3).prob([0, 2, 3]) for t in (1e-100, 1, 1e100)])
+for t in 1e-100, 1, 1e100:
+    print(f"scale {t:.0e}: {ri.dpp.LEnsemble(t * K).given_size(3).prob([0, 2, 3]):.10f}")
 
 # %%
 # **3.** Those most like it. None gains, because every pair repels.

@@ -115,7 +115,7 @@ print(ri.theorems.plug_in_bias.prove())
 
 # %%
 # **2.** Half each. Every split fits equally well, and that one is the shortest.
-print(*project_gaussian(np.column_stack([constant, x, x]), mu)[0])
+print("constant, x, copy:", *project_gaussian(np.column_stack([constant, x, x]), mu)[0])
 
 # %%
 # **3.** The best small model depends on where it must predict. Name the rows with ``on``.

@@ -65,7 +65,7 @@ fig, axes = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
 for ax, priors in zip(axes, (defaults, derived), strict=True):
     table = ri.priors.information_paradox(priors, n=10)
     table.plot(ax=ax, logx=True, xlabel="signal / noise", ylabel="log Bayes factor")
-axes[1].legend(loc="lower center", bbox_to_anchor=(0.56, 0), fontsize="small")
+axes[1].legend(loc="upper left", fontsize="small")
 
 # %%
 # Why it matters

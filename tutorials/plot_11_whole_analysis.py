@@ -88,13 +88,14 @@ bottom.legend(loc="upper left")
 # The average uses a little of many wavelengths, so no cheap sensor can run it. We make it the
 # reference, and search for a few that keep its predictions. The search is repeated with each sample
 # left out. For a sample that moves the posterior a lot, the average is refitted too.
-path = ri.select(fit, max_size=6)
+path = ri.select(fit, max_size=8)
 print(path.summary())
 ax = path.plot()
 
 # %%
-# The folds need not agree on the wavelengths. Where a row of this plot is spread over neighbours,
-# the data choose a band, and any wavelength in it will do.
+# The first wavelengths to enter are not the most probable ones: they are the best when only one or
+# two are allowed. Nor do the folds agree on the later ones. Where a column of this plot is spread
+# out, leaving out a single sample changes the choice.
 ax = path.plot_stability()
 
 # %%

@@ -149,7 +149,8 @@ print(x / (1 - x) ** 3)
 # **2.** The copy's pivot is zero while the original is in, so those models have no volume.
 # Excluding the original hands its row down, and the copy takes its place.
 copied = factor(A[:, [0, 0, 3]])
-print({mask: str(volume) for mask, volume, _ in sorted(subsets(copied, 2))})
+for mask, volume, _ in sorted(subsets(copied, 2)):
+    print(f"{[j for j in range(2) if mask >> j & 1]!s:7} volume {volume}")
 
 # %%
 # **3.** In the Gram matrix a small residual is the difference of large squares. The factor only
