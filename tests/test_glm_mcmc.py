@@ -73,7 +73,8 @@ def test_errors_cover_as_often_as_they_claim(design):
         rng = np.random.default_rng(seed)
         found = sample_scored(exact.space, exact.scorer, rng, Run(1), None, 0.004)
         z.append((found.inclusion - exact.posterior.inclusion) / found.inclusion_error)
-    assert np.mean(np.abs(z) < 1.96) > 0.9 and np.abs(z).max() < 5
+    # The terms of one run err together, so 40 runs measure the coverage to about 0.035.
+    assert np.mean(np.abs(z) < 1.96) > 0.88 and np.std(z) < 1.25
 
 
 def test_a_spent_budget_is_said_and_threads_change_nothing():

@@ -56,8 +56,8 @@ class _Flock:
         variance = self.variance
         worst = np.argsort(-variance, kind="stable")[:_FOLLOWED]
         urgent = worst[: _FOLLOWED // 2]
-        if not np.isin(urgent[variance[urgent] > 0.02], self.followed).all():
-            self.followed = worst[variance[worst] > 0.006]
+        if not np.isin(urgent[variance[urgent] > 0.003], self.followed).all():
+            self.followed = worst[variance[worst] > 0.001]
             self.products = np.zeros((3 * len(self.followed) + 1,) * 2)
 
 

@@ -1,6 +1,6 @@
 """The horseshoe beside rstanarm's, with the same prior: agreement, and effective draws a second.
 
-Run with --large to add 100 x 5,000 and 20,000 x 100, on which rstanarm takes hours.
+Run with --large to add 100 x 5,000 and 20,000 x 100, on which rstanarm is very slow.
 """
 
 import subprocess
