@@ -12,21 +12,22 @@ import refimpl as ri
 
 PRIORS = [ri.model_priors.Dilution(), ri.model_priors.BetaBinomial(), ri.model_priors.Uniform()]
 DRAWS, FOLDS = 4000, 10
-ROWS, TEST_ROWS, PREDICTORS, REPLICATES = 50, 200, 16, 100
+ROWS, TEST_ROWS, PREDICTORS, REPLICATES = 50, 100, 16, 100
 
 
 def log_scores(formula, data, family, held, seed):
     """Priors by held rows: the log predictive density, from a fit to the other rows."""
     options = {"family": family, "tolerance": 0.02 if data.shape[1] > 30 else None, "n_jobs": 1}
-    scores = []
-    for prior in PRIORS:
+    scores = np.full((len(PRIORS), held.sum()), np.nan)
+    # With more columns than rows, the uniform prior fills every model up and takes far too long.
+    for k, prior in enumerate(PRIORS if data.shape[1] < len(data) else PRIORS[:2]):
         fit = ri.bma(formula, data[~held], model_prior=prior, rng=seed, **options)
         rows = fit.design.new_rows(data[held], response=True)
         beta, sigma = fit.sample(DRAWS, np.random.default_rng(seed))
         eta = beta[:, 0] + rows.X @ beta[:, 1:].T
         densities = fit.family.log_density(rows.y[:, None], eta, sigma=sigma)
-        scores.append(logsumexp(densities, axis=1) - np.log(DRAWS))
-    return np.array(scores)
+        scores[k] = logsumexp(densities, axis=1) - np.log(DRAWS)
+    return scores
 
 
 def real_data():
@@ -40,6 +41,7 @@ def real_data():
     yield "`pima`", "type ~ .", load("pima"), "binomial", 5
     yield "`fls`", "y ~ .", load("fls"), "gaussian", 1
     yield "`gasoline`, every 20th wavelength", "octane ~ .", coarse, "gaussian", 5
+    yield "`gasoline`", "octane ~ .", gasoline, "gaussian", 1
 
 
 def cross_validated(parallel, formula, data, family, repeats):
@@ -120,7 +122,10 @@ def row(name, scores):
     """Dilution's score for 100 rows, and its lead over each rival with the paired error."""
     leads = 100 * (scores[0] - scores[1:])
     errors = leads.std(axis=1, ddof=1) / np.sqrt(leads.shape[1])
-    cells = [f"{lead:+.2f} ± {se:.2f}" for lead, se in zip(leads.mean(axis=1), errors, strict=True)]
+    cells = [
+        "not run" if np.isnan(lead) else f"{lead:+.2f} ± {se:.2f}"
+        for lead, se in zip(leads.mean(axis=1), errors, strict=True)
+    ]
     return f"| {name} | {100 * scores[0].mean():.1f} | {' | '.join(cells)} |"
 
 
