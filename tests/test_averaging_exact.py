@@ -112,11 +112,11 @@ def test_a_million_rows():
     # Repeating rows scales the Gram matrix, which lets 100 rows stand for a million exactly.
     data, copies = frame(n=100, p=6, noise=300), 10_000
     X = np.c_[np.ones(100), data.drop(columns="y")]
-    data["y"] -= 0.97 * X @ np.linalg.lstsq(X, data.y, rcond=None)[0]
+    data["y"] -= 0.976 * X @ np.linalg.lstsq(X, data.y, rcond=None)[0]
     fit = ri.bma("y ~ .", pd.concat([data] * copies))
     problem = ri.bma("y ~ .", data).design.problem
     truth = brute_force.average(problem, ZellnerSiow(), Dilution(), copies=copies)
-    assert 0.001 < truth.inclusion.max() < 0.999
+    assert 0.01 < truth.inclusion.max() < 0.99
     assert_allclose(fit.inclusion, truth.inclusion, rtol=0, atol=1e-7)
     assert_allclose(fit.coef, np.c_[truth.mean, truth.sd], rtol=1e-6)
 

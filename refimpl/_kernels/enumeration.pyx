@@ -4,7 +4,7 @@ The twin fits each model on its own. This walks the tree on the factor, as `mino
 so that a model costs the same whatever the number of terms. The subsets of the first five terms
 sit in vector lanes and share one depth-first walk over the rest. On the way back up, each node
 turns its children's sums into its own (moments.pxd). Branches that a bound shows to be light are
-skipped, and only a few models are kept by name (notable.pxd).
+skipped (branch.pxd), and the leaves (leaves.pxi) keep only a few models by name.
 """
 
 import numpy as np
@@ -14,78 +14,58 @@ from refimpl.reference.moments import mix
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from refimpl._kernels.branch cimport Bound, Branch, Term, most_weight
 from refimpl._kernels.factor cimport (
     LANE_TERMS, VECTORS, WIDTH, at, exclude, lanes_without, popcount, spread,
 )
 from refimpl._kernels.moments cimport (
     SHRINKAGE, SPREAD, SQUARE, WEIGHT, add_slope, collect, is_tame, substitute, sum_at, weight_at,
 )
-from refimpl._kernels.notable cimport Best, Entry, Sample, keep, next_gap, offer, set_threshold
-from refimpl._kernels.random cimport Random, random_bits
-from refimpl._kernels.simd cimport (
-    LANES, any_lane, as_bits, bits, lane_sum, less, shift_right, splat, vec, vexp, vmax, vmin,
-    vpack, where,
-)
-from refimpl._kernels.table cimport Table, interpolate_four, locate, view
+from refimpl._kernels.simd cimport LANES, any_lane, bits, lane_sum, less, splat, vec, vmax, where
 
-ENTRY = np.dtype([("mask", np.uint64), ("value", np.float64)])
+include "leaves.pxi"
+
+LANE_SIZES = np.array([popcount(i) for i in range(WIDTH)])
 
 cdef enum:
     UNROLLED = 4  # nodes with at most this many rows, 15 of every 16, get code of their own
-
-
-cdef struct Term:
-    Py_ssize_t row, width
-    uint64_t parents, children, mates  # among the earlier terms that are not in lanes
-    bint required, lanes_differ
-    vec weight_in[VECTORS]  # zero in the lanes that may not include it
-    vec weight_out[VECTORS]
-    vec no_mate[VECTORS]
-    vec inclusion, first
-
-
-# A node of the tree. Nothing that it points to changes while its branch is walked.
-cdef struct Branch:
-    uint64_t mask
-    Py_ssize_t size  # the number of terms in, not counting those in lanes
-    const vec* factor
-    const vec* features
-    const vec* volume  # the prior's determinants and term weights; zero rules a lane out
-    const vec* rank
-    const vec* functionals  # NULL below the node at which moments start to go up instead
 
 
 @cython.final
 cdef class Walk:
     cdef Term terms[65]
     cdef Py_ssize_t count, max_size, functionals, depth, whole, put_off
-    cdef bint volume
+    cdef Py_ssize_t above_pairs  # the last term but one, if the last suits `weigh_two`
     cdef uint64_t favourite
     cdef double tolerance, budget, visited, skipped
-    cdef Table table
-    cdef const double[:, ::1] log_size  # by `Branch.size` and lane, less the shift
+    cdef Leaves leaves
     cdef const double[::1] allowance
-    cdef const double[:, :, ::1] bound
-    cdef int bound_bits
-    cdef double least, bound_scale
-    cdef bits lane_cells[VECTORS]  # where each lane's own terms move it in `bound`
+    cdef Bound bound
     cdef vec* z
     cdef vec* pooled
-    cdef vec noise
-    cdef Best best
-    cdef Sample sample
-    cdef vec gap[VECTORS]
-    cdef double worth[WIDTH]
     cdef uint64_t[:, ::1] pending
     cdef double[::1] pending_bounds
 
-    def __dealloc__(self):
-        free(self.sample.entries)
+    def __init__(self, tree, limits, node):
+        cdef const double[:, :, ::1] values
+        cdef Py_ssize_t i, p = len(tree.parents)
+        self.count, self.functionals, self.depth = p, len(tree.functionals), node.depth
+        self.leaves, self.tolerance = Leaves(tree, limits, node), RANK_TOLERANCE**2
+        self.max_size = np.flatnonzero(tree.log_size > -np.inf).max()
+        self.describe(tree)
+        self.budget, self.whole, self.favourite = limits.budget, limits.whole, limits.favourite
+        self.pending = np.empty((2 * p + 2, 2), dtype=np.uint64)
+        self.pending_bounds, self.allowance = np.full(2 * p + 2, np.inf), limits.allowance
+        if limits.bound is not None:
+            values, self.bound.bits, self.bound.least, self.bound.scale = limits.bound
+            self.bound.values = &values[0, 0, 0]
+            self.bound.sizes, self.bound.cells = values.shape[1], values.shape[2]
+            for i in range(WIDTH):
+                (<uint64_t*> self.bound.lane_cells)[i] = popcount(i) * self.bound.cells
 
     cdef bint visit(self, Py_ssize_t j, const Branch* node, vec* S, vec* spare) noexcept nogil:
         """Write the sums of the branch that decides terms j and up to S; False if it is empty."""
@@ -93,18 +73,19 @@ cdef class Walk:
         cdef Branch tame
         cdef double most
         if self.allowance[left] > 0:
-            most = self.most_weight(node, j, self.allowance[left])
+            most = most_weight(&self.bound, node, left, r, self.allowance[left])
             if most <= self.allowance[left]:
                 self.skipped += most
                 return False
         if left > self.whole and self.visited > self.budget and j > self.depth:
             self.pending[self.put_off, 0], self.pending[self.put_off, 1] = j, node.mask
             if self.allowance[left] > 0:
-                self.pending_bounds[self.put_off] = self.most_weight(node, j, INFINITY)
+                most = most_weight(&self.bound, node, left, r, INFINITY)
+                self.pending_bounds[self.put_off] = most
             self.put_off += 1
             return False
         if node.functionals != NULL:
-            if is_tame(node.factor, r, node.volume, self.table.freedom, self.z):
+            if is_tame(node.factor, r, node.volume, self.leaves.table.freedom, self.z):
                 tame = node[0]
                 tame.functionals = NULL
                 if not self.split(j, &tame, S, spare):
@@ -117,12 +98,10 @@ cdef class Walk:
         cdef vec z[UNROLLED + 1]
         cdef Py_ssize_t r = self.terms[j].row, width = self.terms[j].width
         if r == 0:
-            self.weigh(node, S)
+            self.leaves.weigh_one(node, S)
             return True
-        if r > UNROLLED or width > 1:
+        if r > UNROLLED or r == 1 or width > 1:
             return self.fork(j, node, S, spare, r, width, self.z)
-        if r == 1:
-            return self.fork(j, node, S, spare, 1, 1, z)
         if r == 2:
             return self.fork(j, node, S, spare, 2, 1, z)
         if r == 3:
@@ -145,10 +124,10 @@ cdef class Walk:
         for _side in range(2):
             child = node[0]
             if including:
-                inside = self.descend(j, &child, S, self.take_in(j, &child, spare, r, width), r)
+                inside = self.descend(j, &child, S, self.take_in(j, &child, spare, r, width))
             else:
                 outside = self.descend(
-                    j, &child, without, self.leave_out(j, &child, spare, r, width, z), r
+                    j, &child, without, self.leave_out(j, &child, spare, r, width, z)
                 )
             including = not including
         if not inside:
@@ -177,13 +156,15 @@ cdef class Walk:
         return True
 
     cdef inline bint descend(
-        self, Py_ssize_t j, const Branch* child, vec* S, vec* spare, Py_ssize_t r
+        self, Py_ssize_t j, const Branch* child, vec* S, vec* spare
     ) noexcept nogil:
+        cdef Term* term = &self.terms[j + 1]
         if spare == NULL:
             return False
-        if r > 1 or child.functionals != NULL:
+        if j != self.above_pairs or child.functionals != NULL or term.parents & ~child.mask:
             return self.visit(j + 1, child, S, spare)
-        self.weigh(child, S)
+        self.leaves.weigh_two(child, S, term, <uint64_t> 1 << j + 1)
+        self.visited += WIDTH
         return True
 
     cdef inline vec* take_in(
@@ -194,8 +175,8 @@ cdef class Walk:
         cdef Py_ssize_t i, v
         cdef const vec* F = node.factor
         cdef vec volume, rank, pivot, zero = splat(0.0), most = zero
-        cdef vec max_rank = splat(self.table.max_rank)
-        cdef bint by_volume = self.volume
+        cdef vec max_rank = splat(self.leaves.table.max_rank)
+        cdef bint by_volume = self.leaves.volume
         if node.size == self.max_size or term.parents & ~node.mask:
             return NULL
         for v in range(VECTORS):
@@ -251,93 +232,6 @@ cdef class Walk:
         node.features = spare
         return spare + at(self.count - j, 0)
 
-    cdef void weigh(self, const Branch* node, vec* S) noexcept nogil:
-        """The sums of one model in each lane. Short loops keep many models in flight at once."""
-        cdef bits cell[VECTORS]
-        cdef vec place[VECTORS]
-        cdef vec logs[VECTORS]
-        cdef Table table = self.table
-        cdef const vec* u = node.factor
-        cdef const vec* volume = node.volume
-        cdef const vec* prior = <const vec*> &self.log_size[node.size, 0]
-        cdef vec x, w, lost, gap, zero = splat(0.0), noise = zero, heaviest = zero, closest = zero
-        cdef Py_ssize_t v
-        for v in range(VECTORS):
-            locate(&table, node.rank[v], u[v], &cell[v], &place[v])
-        for v in range(VECTORS):
-            interpolate_four(
-                table.coefficients, &cell[v], &place[v],
-                &logs[v], S + SHRINKAGE + v, S + SQUARE + v, S + SPREAD + v,
-            )
-        for v in range(VECTORS):
-            x = logs[v] + prior[v]
-            w = where(less(splat(-600.0), x), volume[v] * vexp(vmin(x, splat(600.0))), zero)
-            lost = w * S[SHRINKAGE + v]
-            S[WEIGHT + v], S[SHRINKAGE + v] = w, lost
-            S[SQUARE + v], S[SPREAD + v] = w * S[SQUARE + v], w * S[SPREAD + v]
-            noise = noise + (lost + (w - lost) * u[v])
-            gap = self.gap[v] - w
-            self.gap[v], closest, heaviest = gap, vmin(closest, gap), vmax(heaviest, w)
-        self.noise = self.noise + noise
-        x = splat(min(self.best.threshold, self.sample.grain))
-        if any_lane(less(closest, zero) | ~less(heaviest, x)):
-            self.notice(node, <const double*> logs, <const double*> S)
-
-    cdef void notice(self, const Branch* node, const double* logs, const double* w) noexcept nogil:
-        cdef const double* volume = <const double*> node.volume
-        cdef double* gap = <double*> self.gap
-        cdef double grain = min(self.best.threshold, self.sample.grain), size
-        cdef Py_ssize_t i
-        for i in range(WIDTH):
-            if (gap[i] >= 0 and w[i] < grain) or volume[i] == 0:
-                continue
-            if w[i] >= self.best.threshold:
-                size = self.log_size[node.size, i] + self.best.shift
-                offer(&self.best, node.mask | i, logs[i] + size + log(volume[i]))
-            if w[i] >= self.sample.grain and w[i] > 0:
-                keep(&self.sample, node.mask | i, w[i])
-                gap[i] = next_gap(&self.sample, &self.worth[i])
-            while gap[i] < 0:
-                keep(&self.sample, node.mask | i, self.worth[i])
-                gap[i] += next_gap(&self.sample, &self.worth[i])
-
-    cdef double most_weight(self, const Branch* node, Py_ssize_t j, double enough) noexcept nogil:
-        """Bound a branch's weight, or return early with a part of the bound that is past `enough`.
-
-        No model fits better than the largest, whose residual is the last pivot. The smallest model
-        often outweighs all the others, so it is taken at its own residual.
-        """
-        cdef vec u[VECTORS]
-        cdef const vec* F = node.factor
-        cdef Py_ssize_t v, r
-        cdef double total = self.add_bounds(node, self.count - j, F)
-        if total > enough:
-            return total
-        for v in range(VECTORS):
-            u[v] = F[v]
-        for r in range(1, self.terms[j].row + 1):
-            for v in range(VECTORS):
-                u[v] = u[v] + F[at(r, r) + v] * F[at(r, 0) + v] * F[at(r, 0) + v]
-        return total + self.add_bounds(node, 0, u)
-
-    cdef inline double add_bounds(
-        self, const Branch* node, Py_ssize_t left, const vec* u
-    ) noexcept nogil:
-        cdef bits cell[VECTORS]
-        cdef const uint64_t* i = <const uint64_t*> cell
-        cdef const double* values = &self.bound[left, node.size, 0]
-        cdef vec one = splat(1.0), total = splat(0.0), x
-        cdef Py_ssize_t v
-        for v in range(VECTORS):
-            x = one + splat(self.bound_scale) * (vmin(u[v], one) - splat(self.least))
-            cell[v] = shift_right(as_bits(vmax(x, one)) - as_bits(one), 52 - self.bound_bits)
-            cell[v] = cell[v] + self.lane_cells[v]
-        for v in range(VECTORS):
-            x = vpack(values[i[0]], values[i[1]], values[i[2]], values[i[3]])
-            total = total + node.volume[v] * x
-            i += LANES
-        return lane_sum(total)
-
     cdef void describe(self, tree):
         """Fill in `terms`. What a term needs of the terms in lanes becomes weights by lane."""
         cdef const uint64_t[::1] parents = tree.parents, mates = tree.mates
@@ -359,6 +253,8 @@ cdef class Walk:
                 (<double*> term.weight_in)[i] = weight_in[j] * (parents[j] & lanes & ~i == 0)
                 (<double*> term.weight_out)[i] = children & i == 0 and not term.required
                 (<double*> term.no_mate)[i] = mates[j] & i == 0
+            plain = term.width == 1 and tree.features is None and not (children or term.required)
+            self.above_pairs = j - 1 if plain else -1
 
     cdef vec* fill_lanes(self, Py_ssize_t j, Branch* node, vec* spare) noexcept nogil:
         """Include term j in half of the lanes and leave it out of the others."""
@@ -385,13 +281,11 @@ cdef class Walk:
         )
         return spare
 
-    cdef bint start(
-        self, Branch* node, Py_ssize_t depth, uint64_t mask, vec* S, vec* spare
-    ) noexcept nogil:
+    cdef bint start(self, Branch* node, uint64_t mask, vec* S, vec* spare) noexcept nogil:
         """Go down from the root to a node, and walk its branch."""
         cdef Py_ssize_t j
         cdef const Term* term
-        for j in range(depth):
+        for j in range(self.depth):
             term = &self.terms[j]
             if j < LANE_TERMS:
                 spare = self.fill_lanes(j, node, spare)
@@ -401,45 +295,16 @@ cdef class Walk:
                 spare = self.leave_out(j, node, spare, term.row, term.width, self.z)
             if spare == NULL:
                 return False
-        self.visited, self.depth = 0, depth
-        return self.visit(depth, node, S, spare)
+        self.visited = 0
+        return self.visit(self.depth, node, S, spare)
 
 
 def walk(tree, limits, node):
-    cdef Walk state = Walk()
-    cdef Py_ssize_t i, j, k, p = len(tree.parents), m = len(tree.factor) - 1
-    cdef Py_ssize_t q = len(tree.functionals), depth = node.depth
+    cdef Walk state = Walk(tree, limits, node)
+    cdef Py_ssize_t i, j, k, p = state.count, q = state.functionals, m = len(tree.factor) - 1
     cdef const double[:, ::1] functionals = tree.functionals
     cdef uint64_t mask = node.mask
     cdef bint found
-
-    state.count, state.functionals, state.volume = p, q, tree.volume
-    state.table, state.tolerance = view(tree.table), RANK_TOLERANCE**2
-    state.max_size = np.flatnonzero(tree.log_size > -np.inf).max()
-    state.describe(tree)
-    lane_sizes = np.array([popcount(i) for i in range(WIDTH)])
-    log_size = np.r_[tree.log_size - limits.shift, np.full(LANE_TERMS, -np.inf)]
-    state.log_size = log_size[np.arange(p + 1)[:, None] + lane_sizes]
-    state.budget, state.whole, state.favourite = limits.budget, limits.whole, limits.favourite
-    state.pending = np.empty((2 * p + 2, 2), dtype=np.uint64)
-    state.pending_bounds = np.full(2 * p + 2, np.inf)
-    state.allowance = limits.allowance
-    if limits.bound is not None:
-        state.bound, state.bound_bits, state.least, state.bound_scale = limits.bound
-        for i in range(WIDTH):
-            (<uint64_t*> state.lane_cells)[i] = popcount(i) * state.bound.shape[2]
-
-    heap = np.zeros(limits.keep, dtype=ENTRY)
-    heap["value"] = limits.bar
-    cdef uint64_t[::1] heap_words = heap.view(np.uint64)
-    state.best = Best(<Entry*> &heap_words[0], limits.keep, limits.shift, 0)
-    set_threshold(&state.best)
-    state.sample.wanted, state.sample.grain = limits.sample, limits.grain
-    state.sample.random = Random(mask, depth + 1, 0x9E3779B97F4A7C15ULL, 0xBF58476D1CE4E5B9ULL, 0)
-    for _ in range(16):  # stir the seed
-        random_bits(&state.sample.random)
-    for i in range(WIDTH):
-        (<double*> state.gap)[i] = next_gap(&state.sample, &state.worth[i])
 
     # Each depth may hold a factor, a second one, functionals, sums and three weights.
     cdef Py_ssize_t room = m + p + 2 + (3 + 2 * q) * VECTORS
@@ -469,33 +334,25 @@ def walk(tree, limits, node):
                 )
         root.functionals, spare = spare, spare + weight_at(m + 1, q)
     with nogil:
-        found = state.start(&root, depth, mask, spare, spare + sum_at(m + 1, 0))
-    if state.sample.failed:
-        raise MemoryError
+        found = state.start(&root, mask, spare, spare + sum_at(m + 1, 0))
 
     head = np.array(<double[:4, :WIDTH]> <double*> spare) if found else np.zeros((4, WIDTH))
     pooled = np.asarray(<double[:1 + 2 * q, :WIDTH]> <double*> state.pooled)
     cdef double[::1] inclusion = np.zeros(p), first = np.zeros(p), weights = head[0]
     for j in range(p):
         inclusion[j], first[j] = lane_sum(state.terms[j].inclusion), lane_sum(state.terms[j].first)
-        for i in range(WIDTH if j < depth else 0):
+        for i in range(WIDTH if j < state.depth else 0):
             if (mask | i) >> j & 1:
                 inclusion[j] += weights[i]
                 if mask & state.terms[j].mates == 0:
                     first[j] += weights[i] * (<double*> state.terms[j].no_mate)[i]
-    sample = np.empty(state.sample.size, dtype=ENTRY)
-    cdef uint64_t[::1] sample_words = sample.view(np.uint64)
-    if state.sample.size:
-        memcpy(&sample_words[0], state.sample.entries, state.sample.size * sizeof(Entry))
-    heap = heap[heap["value"] > limits.bar]
     return Sums(
         mix(head[0], pooled[1::2].T, pooled[2::2].T),
         np.asarray(inclusion),
         np.asarray(first),
         head[3].sum(),
-        lane_sum(state.noise),
-        (heap["mask"], heap["value"]),
-        (sample["mask"], sample["value"]),
+        lane_sum(state.leaves.noise),
+        *state.leaves.notable(limits.bar),
         state.skipped,
         int(state.visited) + WIDTH * found,
         [

@@ -1,10 +1,10 @@
 # `look_up` of reference/table.py, in two steps so that each runs in vectors: `locate` finds the
 # cells of four models, and `interpolate` takes one model's four functions as one vector.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from refimpl._kernels.simd cimport (
-    as_bits, as_vec, bits, shift_left, shift_right, splat, splat_bits, transpose, vec, vmax, vmin,
+    as_bits, as_vec, bits, shift_right, splat, splat_bits, transpose, vec, vmax, vmin,
 )
 
 
@@ -12,6 +12,9 @@ cdef struct Table:
     const vec* coefficients
     int bits
     double cells, max_rank, freedom, pole, floor
+    double origin  # added to a whole number, leaves it in the low 32 bits, less the exponent's bias
+    double octave  # the cells in one
+    uint64_t within  # the bits of a number that give its place in a cell
 
 
 cdef inline Table view(table):
@@ -20,22 +23,22 @@ cdef inline Table view(table):
     return Table(
         <const vec*> &c[0, 0, 0, 0], table.bits, c.shape[1], c.shape[0] - 1,
         table.freedom, table.pole, table.floor,
+        2.0**52 + 2.0**32 - 1023 * 2**table.bits, 2**table.bits, 2 ** (52 - table.bits) - 1,
     )
 
 
 cdef inline void locate(const Table* t, vec rank, vec u, bits* cell, vec* place) noexcept nogil:
-    cdef vec one = splat(1.0), whole = splat(4503599627370496.0)  # 2**52 + k ends in the bits of k
+    cdef vec one = splat(1.0)
     cdef vec gap = vmax(u - splat(t.pole), splat(t.floor))
     rank = vmin(rank, splat(t.max_rank))
     cdef vec F = (splat(1 - t.pole) - gap) * (splat(t.freedom) - rank) / (gap * vmax(rank, one))
-    cdef bits v = as_bits(vmax(one + F, one)) - as_bits(one)
-    cell[0] = shift_right(v, 52 - t.bits) + as_bits(rank * splat(t.cells) + whole) - as_bits(whole)
-    v = shift_left(v, t.bits) & splat_bits(0x000FFFFFFFFFFFFFULL)
-    place[0] = as_vec(v | as_bits(one)) - one
+    cdef bits v = as_bits(vmax(one + F, one))
+    cell[0] = shift_right(v, 52 - t.bits) + as_bits(rank * splat(t.cells) + splat(t.origin))
+    place[0] = as_vec(v & splat_bits(t.within) | as_bits(splat(t.octave))) - splat(t.octave)
 
 
-cdef inline vec interpolate(const vec* coefficients, uint64_t cell, double place) noexcept nogil:
-    cdef const vec* c = coefficients + 6 * cell
+cdef inline vec interpolate(const vec* coefficients, uint32_t cell, double place) noexcept nogil:
+    cdef const vec* c = coefficients + 6 * <uint64_t> cell
     cdef vec x = splat(place)
     return ((((c[5] * x + c[4]) * x + c[3]) * x + c[2]) * x + c[1]) * x + c[0]
 

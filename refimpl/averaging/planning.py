@@ -24,8 +24,8 @@ from refimpl.averaging.tree import (
 from refimpl.model_priors import redundant_groups
 from refimpl.reference.enumeration import LANE_TERMS, Sums
 
-EXACT = 1e-12
-"""Skipping at most this share of the weight is below the rounding of the Bayes factors."""
+EXACT = 1e-10
+"""Skipping at most this share of the weight matches the error of the tabulated Bayes factors."""
 ALWAYS_EXACT = 2**30
 """Up to this many models visited, nothing more than that is skipped."""
 CERTIFIED = 1e-6
@@ -59,7 +59,7 @@ def make_plan(
         # A skipped model's share of a variance can be its weight times this much more than usual.
         least = tree.table.pole + tree.table.floor
         leverage = inflation.max(initial=1) * tree.table.freedom / least
-        allowance = min(EXACT, 1e-8 / leverage) * 2.0 ** (left + LANE_TERMS - space.terms)
+        allowance = min(EXACT, 1e-7 / leverage) * 2.0 ** (left + LANE_TERMS - space.terms)
         allowance *= large & (left >= 4)
         bound = bound_branches(tree, shift) if large else None
         sweep = Sweep(tree, space.backend, favourite, shift, float(known), allowance, bound)

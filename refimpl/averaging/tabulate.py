@@ -75,12 +75,18 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
 
     # One octave more than is needed catches a residual that rounding takes past the end.
     cells = _cells(series, stretch, bits)
-    table = np.zeros((max_rank + 1, counts.max(initial=1) + 1, 2**bits, DEGREE + 1, 4))
+    table = _aligned_zeros((max_rank + 1, counts.max(initial=1) + 1, 2**bits, DEGREE + 1, 4))
     table[rank_of, octave] = cells
     last = np.cumsum(counts) - 1
     table[ranks, counts, 0, 0] = series[last].sum(axis=1)
     table[0, :, :, 0] = summarise(prior, setting, 0, np.ones(1))[0]
     return Table(table.reshape(max_rank + 1, -1, DEGREE + 1, 4), bits, freedom, pole, floor)
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """On a cache line, so that no vector straddles two."""
+    memory = np.zeros(np.prod(shape) + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][: np.prod(shape)].reshape(shape)
 
 
 @cache

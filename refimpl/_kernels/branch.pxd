@@ -1,0 +1,77 @@
+# The include/exclude tree: its terms, its nodes, and a bound on what lies below a node.
+
+from libc.stdint cimport uint64_t
+
+from refimpl._kernels.factor cimport VECTORS, at
+from refimpl._kernels.simd cimport (
+    LANES, as_bits, bits, lane_sum, shift_right, splat, vec, vmax, vmin, vpack,
+)
+
+
+cdef struct Term:
+    Py_ssize_t row, width
+    uint64_t parents, children, mates  # among the earlier terms that are not in lanes
+    bint required, lanes_differ
+    vec weight_in[VECTORS]  # zero in the lanes that may not include it
+    vec weight_out[VECTORS]
+    vec no_mate[VECTORS]
+    vec inclusion, first
+
+
+# Nothing that a node points to changes while its branch is walked.
+cdef struct Branch:
+    uint64_t mask
+    Py_ssize_t size  # the number of terms in, not counting those in lanes
+    const vec* factor
+    const vec* features
+    const vec* volume  # the prior's determinants and term weights; zero rules a lane out
+    const vec* rank
+    const vec* functionals  # NULL below the node at which moments start to go up instead
+
+
+cdef struct Bound:  # as in reference/enumeration.py
+    const double* values
+    Py_ssize_t sizes, cells
+    int bits
+    double least, scale
+    bits lane_cells[VECTORS]  # how far each lane's own terms move it in `values`
+
+
+cdef inline double most_weight(
+    const Bound* bound, const Branch* node, Py_ssize_t left, Py_ssize_t row, double enough
+) noexcept nogil:
+    """Bound a branch's weight, or return early with a part of the bound that is past `enough`.
+
+    No model fits better than the largest, whose residual is the last pivot. The smallest model
+    often outweighs all the others, so it is taken at its own residual.
+    """
+    cdef vec u[VECTORS]
+    cdef const vec* F = node.factor
+    cdef Py_ssize_t v, r
+    cdef double total = add_bounds(bound, node, left, F)
+    if total > enough:
+        return total
+    for v in range(VECTORS):
+        u[v] = F[v]
+    for r in range(1, row + 1):
+        for v in range(VECTORS):
+            u[v] = u[v] + F[at(r, r) + v] * F[at(r, 0) + v] * F[at(r, 0) + v]
+    return total + add_bounds(bound, node, 0, u)
+
+
+cdef inline double add_bounds(
+    const Bound* bound, const Branch* node, Py_ssize_t left, const vec* u
+) noexcept nogil:
+    cdef bits cell[VECTORS]
+    cdef const uint64_t* i = <const uint64_t*> cell
+    cdef const double* values = bound.values + (left * bound.sizes + node.size) * bound.cells
+    cdef vec one = splat(1.0), total = splat(0.0), x
+    cdef Py_ssize_t v
+    for v in range(VECTORS):
+        x = vmax(one + splat(bound.scale) * (vmin(u[v], one) - splat(bound.least)), one)
+        cell[v] = shift_right(as_bits(x) - as_bits(one), 52 - bound.bits) + bound.lane_cells[v]
+    for v in range(VECTORS):
+        x = vpack(values[i[0]], values[i[1]], values[i[2]], values[i[3]])
+        total = total + node.volume[v] * x
+        i += LANES
+    return lane_sum(total)
