@@ -13,7 +13,7 @@ next. We average, then project, then report.
 # --------------------
 # A spectrum drifts up and down as a whole from one sample to the next. Let one wavelength read the
 # drift plus the concentration that we want, and another the drift alone. The two are highly
-# correlated, and neither is of any use by itself. Together they are perfect.
+# correlated, and neither is of much use by itself. Together they are perfect.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd

@@ -11,7 +11,8 @@ change to a neighbour, and the changes are so alike that the processor makes sev
 # A tiny case, exactly
 # --------------------
 # Everything a Gaussian model needs is in the Gram matrix :math:`G = A^\top A` of the centred
-# columns :math:`A = [X\ y]`. Write :math:`G = L D L^\top`, and keep one triangle ``F``: the pivots
+# columns :math:`A = [X\ y]`. Write :math:`G = L D L^\top`, with :math:`L` lower triangular with a
+# unit diagonal, and :math:`D` diagonal. Keep both in one triangle ``F``: the *pivots*
 # :math:`D` on its diagonal, and :math:`L^\top` above. Pivot :math:`j` is the squared length of
 # column :math:`j`'s residual on those before it, so the last is the full model's residual sum of
 # squares.
@@ -32,7 +33,8 @@ print(F.astype(str))
 # %%
 # Now decide about the first column. *Including* it is free: the rest of ``F`` already describes the
 # other columns' residuals on it. *Excluding* it gives the first row back to the others, a rank-one
-# update. Either way the problem is one column smaller.
+# update. Either way the problem is one column smaller. Deciding about each column in turn makes a
+# binary tree, whose leaves are the models.
 without_first = add_row(F[1:, 1:], F[0, 0], F[0, 1:])
 print("equals the factor of the other columns:", (without_first == factor(A[:, 1:])).all())
 
@@ -93,8 +95,8 @@ print("all eight residuals at once:", *lanes[0, 0])
 
 # %%
 # The kernel puts the subsets of five terms in 32 lanes, and walks the rest of the tree once for
-# them all. Here is its ``add_row``, line for line the same, where a ``vec`` is four lanes in one
-# register. It has no branch: a redundant column is handled by ``where``.
+# them all. Here is its ``add_row``, which takes the same steps on columns stored last to first. A
+# ``vec`` is four lanes in one register. There is no branch: ``where`` handles a redundant column.
 #
 # .. literalinclude:: /../refimpl/_kernels/factor.pxd
 #    :language: cython

@@ -15,20 +15,22 @@ NAMES = ("birthwt", "fls", "gasoline", "hald", "pima", "ships", "uscrime")
 def load(name: str) -> pd.DataFrame:
     """Load a data set that comes with refimpl.
 
+    ============ ======== ============= ===================================================
+    name         shape    response      about
+    ============ ======== ============= ===================================================
+    ``birthwt``  189, 9   ``bwt``       birth weights, with a three-level factor
+    ``fls``      72, 42   ``y``         economic growth of countries
+    ``gasoline`` 60, 402  ``octane``    near-infrared spectra: wide and highly correlated
+    ``hald``     13, 5    ``y``         heat of setting cement; two nearly collinear pairs
+    ``pima``     200, 8   ``type``      diabetes, "No" or "Yes"
+    ``ships``    34, 5    ``incidents`` counts, with months of ``service`` as the exposure
+    ``uscrime``  47, 16   ``y``         crime rates; every column but ``So`` is logged
+    ============ ======== ============= ===================================================
+
     Parameters
     ----------
     name : str
-        ============ ======== ============= ===================================================
-        name         shape    response      about
-        ============ ======== ============= ===================================================
-        ``birthwt``  189, 9   ``bwt``       birth weights, with a three-level factor
-        ``fls``      72, 42   ``y``         economic growth of countries
-        ``gasoline`` 60, 402  ``octane``    near-infrared spectra: wide and highly correlated
-        ``hald``     13, 5    ``y``         heat of setting cement; two nearly collinear pairs
-        ``pima``     200, 8   ``type``      diabetes, "No" or "Yes"
-        ``ships``    34, 5    ``incidents`` counts, with months of ``service`` as the exposure
-        ``uscrime``  47, 16   ``y``         crime rates; every column but ``So`` is logged
-        ============ ======== ============= ===================================================
+        One of those in the table.
 
     Returns
     -------

@@ -52,7 +52,8 @@ def inclusion(
 
     Examples
     --------
-    >>> ax = inclusion(pd.Series({"a": 0.5, "b": 0.9, "c": 0.5}), groups=[("a", "c")])
+    >>> import pandas as pd, refimpl as ri
+    >>> ax = ri.plots.inclusion(pd.Series({"a": 0.5, "b": 0.9, "c": 0.5}), groups=[("a", "c")])
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['a', 'c', 'b']
     """

@@ -43,7 +43,7 @@ class HorseshoeFit:
 
     @cached_property
     def draws(self) -> pd.DataFrame:
-        """A row for each draw: Intercept, the design columns and, if Gaussian, sigma."""
+        """Intercept, the design columns and, if Gaussian, sigma, with a row for each draw."""
         columns = [*range(self._width), *([] if self._model.binomial else [-1])]
         rows = np.arange(self._count) * len(self._pooled) // self._count
         names = self._model.names

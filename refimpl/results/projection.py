@@ -56,7 +56,7 @@ class Projection:
 
     @cached_property
     def draws(self) -> pd.DataFrame:
-        """A row for each draw or cluster: Intercept, the design columns, and sigma if Gaussian."""
+        """Intercept, the design columns, and sigma if Gaussian, by draw or cluster."""
         return self._labelled(self._coefficients, self._dispersion)
 
     @property

@@ -77,7 +77,7 @@ class Model:
 
     @property
     def prior(self) -> Any:
-        """The prior density: normalized where it is `proper`, and otherwise up to a constant."""
+        """The prior density, normalized where it is `proper`, and otherwise up to a constant."""
         return self._kernel / self._mass[0]
 
     def __repr__(self) -> str:
