@@ -12,6 +12,7 @@ cdef struct Term:
     Py_ssize_t row, width
     uint64_t parents, children, mates  # among the earlier terms that are not in lanes
     bint required, lanes_differ
+    bint all_may_leave  # it and every later term, whatever is in
     vec weight_in[VECTORS]  # zero in the lanes that may not include it
     vec weight_out[VECTORS]
     vec no_mate[VECTORS]
@@ -27,6 +28,7 @@ cdef struct Branch:
     const vec* volume  # the prior's determinants and term weights; zero rules a lane out
     const vec* rank
     const vec* functionals  # NULL below the node at which moments start to go up instead
+    bint slopes  # whether they do go up from here
 
 
 cdef struct Bound:  # as in reference/enumeration.py
@@ -37,31 +39,20 @@ cdef struct Bound:  # as in reference/enumeration.py
     bits lane_cells[VECTORS]  # how far each lane's own terms move it in `values`
 
 
-cdef inline double most_weight(
-    const Bound* bound, const Branch* node, Py_ssize_t left, Py_ssize_t row, double enough
-) noexcept nogil:
-    """Bound a branch's weight, or return early with a part of the bound that is past `enough`.
-
-    No model fits better than the largest, whose residual is the last pivot. The smallest model
-    often outweighs all the others, so it is taken at its own residual.
-    """
-    cdef vec u[VECTORS]
-    cdef const vec* F = node.factor
+cdef inline void smallest_residual(const vec* F, Py_ssize_t row, vec* u) noexcept nogil:
+    """Of the model that leaves out all of a factor's columns."""
     cdef Py_ssize_t v, r
-    cdef double total = add_bounds(bound, node, left, F)
-    if total > enough:
-        return total
     for v in range(VECTORS):
         u[v] = F[v]
     for r in range(1, row + 1):
         for v in range(VECTORS):
             u[v] = u[v] + F[at(r, r) + v] * F[at(r, 0) + v] * F[at(r, 0) + v]
-    return total + add_bounds(bound, node, 0, u)
 
 
-cdef inline double add_bounds(
+cdef inline double most_weight(
     const Bound* bound, const Branch* node, Py_ssize_t left, const vec* u
 ) noexcept nogil:
+    """A bound on the models that add some of `left` terms, or on the node's own, at residual u."""
     cdef bits cell[VECTORS]
     cdef const uint64_t* i = <const uint64_t*> cell
     cdef const double* values = bound.values + (left * bound.sizes + node.size) * bound.cells

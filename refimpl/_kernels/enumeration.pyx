@@ -18,7 +18,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from refimpl._kernels.branch cimport Bound, Branch, Term, most_weight
+from refimpl._kernels.branch cimport Bound, Branch, Term, most_weight, smallest_residual
 from refimpl._kernels.factor cimport (
     LANE_TERMS, VECTORS, WIDTH, at, exclude, lanes_without, popcount, spread,
 )
@@ -33,6 +33,12 @@ LANE_SIZES = np.array([popcount(i) for i in range(WIDTH)])
 
 cdef enum:
     UNROLLED = 4  # nodes with at most this many rows, 15 of every 16, get code of their own
+
+
+cdef enum Found:  # what a branch's sums hold
+    NOTHING = 0
+    NO_SLOPES = 1  # only their head; the rest is zero, or is not wanted
+    SLOPES = 2
 
 
 @cython.final
@@ -67,39 +73,50 @@ cdef class Walk:
             for i in range(WIDTH):
                 (<uint64_t*> self.bound.lane_cells)[i] = popcount(i) * self.bound.cells
 
-    cdef bint visit(self, Py_ssize_t j, const Branch* node, vec* S, vec* spare) noexcept nogil:
-        """Write the sums of the branch that decides terms j and up to S; False if it is empty."""
+    cdef Found visit(self, Py_ssize_t j, const Branch* node, vec* S, vec* spare) noexcept nogil:
+        """Write the sums of the branch that decides terms j and up to S."""
         cdef Py_ssize_t left = self.count - j, r = self.terms[j].row
-        cdef Branch tame
-        cdef double most
-        if self.allowance[left] > 0:
-            most = most_weight(&self.bound, node, left, r, self.allowance[left])
-            if most <= self.allowance[left]:
-                self.skipped += most
-                return False
+        cdef double allowance = self.allowance[left], larger = INFINITY, own
+        cdef Branch other = node[0]
+        cdef Found found
+        if node.size == self.max_size:
+            larger = 0
+        elif allowance > 0:  # no model fits better than the largest, whose residual is at hand
+            larger = most_weight(&self.bound, node, left, node.factor)
+        if larger <= allowance:
+            smallest_residual(node.factor, r, spare)
+            own = most_weight(&self.bound, node, 0, spare) if allowance > 0 else INFINITY
+            if larger + own <= allowance:
+                self.skipped += larger + own
+                return NOTHING
+            if self.terms[j].all_may_leave:  # only the smallest model can matter
+                other.factor = spare
+                self.leaves.weigh_one(&other, S)
+                self.skipped, self.visited = self.skipped + larger, self.visited + WIDTH
+                if node.functionals != NULL:
+                    collect(S, 0, node.functionals, self.functionals, self.pooled)
+                return NO_SLOPES
         if left > self.whole and self.visited > self.budget and j > self.depth:
             self.pending[self.put_off, 0], self.pending[self.put_off, 1] = j, node.mask
-            if self.allowance[left] > 0:
-                most = most_weight(&self.bound, node, left, r, INFINITY)
-                self.pending_bounds[self.put_off] = most
+            self.pending_bounds[self.put_off] = larger
             self.put_off += 1
-            return False
-        if node.functionals != NULL:
-            if is_tame(node.factor, r, node.volume, self.leaves.table.freedom, self.z):
-                tame = node[0]
-                tame.functionals = NULL
-                if not self.split(j, &tame, S, spare):
-                    return False
-                collect(S, r, node.functionals, self.functionals, self.pooled)
-                return True
-        return self.split(j, node, S, spare)
+            return NOTHING
+        if node.functionals != NULL and is_tame(
+            node.factor, r, node.volume, self.leaves.table.freedom, self.z
+        ):
+            other.functionals, other.slopes = NULL, True
+        found = self.split(j, &other, S, spare)
+        if found and other.functionals != node.functionals:
+            collect(S, r if found == SLOPES else 0, node.functionals, self.functionals, self.pooled)
+            return NO_SLOPES
+        return found
 
-    cdef bint split(self, Py_ssize_t j, const Branch* node, vec* S, vec* spare) noexcept nogil:
+    cdef Found split(self, Py_ssize_t j, const Branch* node, vec* S, vec* spare) noexcept nogil:
         cdef vec z[UNROLLED + 1]
         cdef Py_ssize_t r = self.terms[j].row, width = self.terms[j].width
         if r == 0:
             self.leaves.weigh_one(node, S)
-            return True
+            return NO_SLOPES
         if r > UNROLLED or r == 1 or width > 1:
             return self.fork(j, node, S, spare, r, width, self.z)
         if r == 2:
@@ -108,7 +125,7 @@ cdef class Walk:
             return self.fork(j, node, S, spare, 3, 1, z)
         return self.fork(j, node, S, spare, 4, 1, z)
 
-    cdef inline bint fork(
+    cdef inline Found fork(
         self, Py_ssize_t j, const Branch* node, vec* S, vec* spare,
         Py_ssize_t r, Py_ssize_t width, vec* z,
     ) noexcept nogil:
@@ -118,8 +135,9 @@ cdef class Walk:
         cdef vec* without = spare
         cdef vec total = splat(0.0), alone = splat(0.0)
         cdef Branch child
-        cdef bint inside = False, outside = False, including = self.favourite >> j & 1
-        cdef bint slopes = self.functionals > 0 and node.functionals == NULL
+        cdef Found inside = NOTHING, outside = NOTHING
+        cdef bint including = self.favourite >> j & 1
+        cdef bint slopes = node.slopes
         spare += shared
         for _side in range(2):
             child = node[0]
@@ -132,9 +150,9 @@ cdef class Walk:
             including = not including
         if not inside:
             if outside:
-                memcpy(S, without, (shared if slopes else sum_at(1, 0)) * sizeof(vec))
-                if slopes:
-                    memset(S + shared, 0, (sum_at(r + 1, 0) - shared) * sizeof(vec))
+                memcpy(S, without, (shared if outside == SLOPES else sum_at(1, 0)) * sizeof(vec))
+            if outside == SLOPES:
+                memset(S + shared, 0, (sum_at(r + 1, 0) - shared) * sizeof(vec))
             return outside
         for v in range(VECTORS):
             total = total + S[WEIGHT + v]
@@ -144,28 +162,30 @@ cdef class Walk:
                 alone = alone + S[WEIGHT + v] * term.no_mate[v]
             term.first = term.first + alone
         if slopes:
+            if inside == NO_SLOPES:
+                memset(S + sum_at(1, 0), 0, (shared - sum_at(1, 0)) * sizeof(vec))
             for i in range(r - width + 1, r + 1):
                 for v in range(VECTORS):
                     add_slope(S + v, node.factor + at(i, 0) + v, i, z)
         if outside:
             for i in range(sum_at(1, 0)):
                 S[i] = S[i] + without[i]
-            if slopes:
-                for i in range(sum_at(1, 0), shared):
-                    S[i] = S[i] + without[i]
-        return True
+        if outside == SLOPES:
+            for i in range(sum_at(1, 0), shared):
+                S[i] = S[i] + without[i]
+        return SLOPES if slopes else NO_SLOPES
 
-    cdef inline bint descend(
+    cdef inline Found descend(
         self, Py_ssize_t j, const Branch* child, vec* S, vec* spare
     ) noexcept nogil:
         cdef Term* term = &self.terms[j + 1]
         if spare == NULL:
-            return False
+            return NOTHING
         if j != self.above_pairs or child.functionals != NULL or term.parents & ~child.mask:
             return self.visit(j + 1, child, S, spare)
         self.leaves.weigh_two(child, S, term, <uint64_t> 1 << j + 1)
         self.visited += WIDTH
-        return True
+        return SLOPES if child.slopes else NO_SLOPES
 
     cdef inline vec* take_in(
         self, Py_ssize_t j, Branch* node, vec* spare, Py_ssize_t r, Py_ssize_t width
@@ -255,6 +275,11 @@ cdef class Walk:
                 (<double*> term.no_mate)[i] = mates[j] & i == 0
             plain = term.width == 1 and tree.features is None and not (children or term.required)
             self.above_pairs = j - 1 if plain else -1
+        self.terms[self.count].all_may_leave = True
+        for j in range(self.count - 1, -1, -1):
+            term = &self.terms[j]
+            plain = not (term.required or term.children or term.lanes_differ)
+            term.all_may_leave = plain and self.terms[j + 1].all_may_leave
 
     cdef vec* fill_lanes(self, Py_ssize_t j, Branch* node, vec* spare) noexcept nogil:
         """Include term j in half of the lanes and leave it out of the others."""
@@ -296,7 +321,7 @@ cdef class Walk:
             if spare == NULL:
                 return False
         self.visited = 0
-        return self.visit(self.depth, node, S, spare)
+        return self.visit(self.depth, node, S, spare) != NOTHING
 
 
 def walk(tree, limits, node):
@@ -306,18 +331,18 @@ def walk(tree, limits, node):
     cdef uint64_t mask = node.mask
     cdef bint found
 
-    # Each depth may hold a factor, a second one, functionals, sums and three weights.
+    # Each depth may hold a factor, a second one, functionals, sums and four single entries.
     cdef Py_ssize_t room = m + p + 2 + (3 + 2 * q) * VECTORS
     for j in range(-1, p):
         k = m if j < 0 else state.terms[j].row
-        room += at(k + 1, 0) + weight_at(k + 1, q) + sum_at(k + 1, 0) + 3 * VECTORS
+        room += at(k + 1, 0) + weight_at(k + 1, q) + sum_at(k + 1, 0) + 4 * VECTORS
         room += at(p - j, 0) if tree.features is not None else 0
     cdef double[::1] memory = np.empty((room + 2) * LANES)
     cdef vec* spare = <vec*> ((<size_t> &memory[0] + 63) & ~(<size_t> 63))
     state.z, state.pooled = spare, spare + m + p + 2
     spare = state.pooled + (1 + 2 * q) * VECTORS
     memset(state.pooled, 0, (3 + 2 * q) * VECTORS * sizeof(vec))
-    cdef Branch root = Branch(0, 0, spare + 2 * VECTORS, NULL, spare, spare + VECTORS, NULL)
+    cdef Branch root = Branch(0, 0, spare + 2 * VECTORS, NULL, spare, spare + VECTORS, NULL, False)
     for i in range(min(WIDTH, 1 << min(p, LANE_TERMS))):
         (<double*> spare)[i] = 1
     spread(tree.factor, spare + 2 * VECTORS)

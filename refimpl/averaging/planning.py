@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from refimpl._types import Bools, Ints
 from refimpl.averaging.gaussian import GaussianScorer
+from refimpl.averaging.gaussian_mcmc import sample_gaussian
 from refimpl.averaging.posterior import Run
 from refimpl.averaging.space import Space, unpack
-from refimpl.averaging.sweep import SAMPLE, Sweep, TooLong, forecast, run_sweep
+from refimpl.averaging.sweep import SAMPLE, Sweep, forecast
 from refimpl.averaging.tree import (
     best_of,
     bound_branches,
     forward_path,
     grow,
-    packed_models,
     tree_order,
     variance_inflation,
 )
 from refimpl.model_priors import redundant_groups
-from refimpl.reference.enumeration import LANE_TERMS, Sums
+from refimpl.reference.enumeration import LANE_TERMS
 
 EXACT = 1e-10
 """Skipping at most this share of the weight matches the error of the tabulated Bayes factors."""
@@ -66,49 +65,36 @@ def make_plan(
         sweep = replace(sweep, sample=SAMPLE if large else np.inf) if moments else sweep.bare()
         return Plan(space, ordered, sweep, groups, space.count_bound, EXACT)
 
-    plan = exact_plan(strongest[::-1], forward_path(space, strongest))
     if space.count_bound <= max(SAMPLE, min(ALWAYS_EXACT, limit)):
-        return plan
-    if (pilot := _pilot(plan.sweep)) is not None:
-        sums, unit = pilot
-        doubt = np.abs(sums.inclusion / sums.moments.weight - 0.5)
-        best = unpack(packed_models(sums.top[0], plan.scorer.order), space.terms)
-        plan = exact_plan(plan.scorer.order[np.argsort(doubt, kind="stable")], best)
-        known = sums.moments.weight * np.exp(unit - plan.sweep.shift)
-        plan = replace(plan, sweep=replace(plan.sweep, known=known))
+        return exact_plan(strongest[::-1], forward_path(space, strongest))
+
+    # A short chain finds the terms in doubt, and models whose weights bound the total from below.
+    pilot = sample_gaussian(space, scorer, np.random.default_rng(0), Run(n_jobs=1), 30_000, 1.0)
+    logs, doubtful = pilot.log_weight(pilot.models), np.argsort(np.abs(pilot.inclusion - 0.5))
+    plan = exact_plan(doubtful, unpack(pilot.models[[logs.argmax()]], space.terms))
+    plan = replace(plan, sweep=replace(plan.sweep, known=np.exp(logs - plan.sweep.shift).sum()))
     if (visits := forecast(plan.sweep, min(ALWAYS_EXACT, limit), 32)[0]) < np.inf:
         return replace(plan, visits=visits)
     return _certified(plan, tolerance or CERTIFIED, limit)
 
 
-def _pilot(sweep: Sweep) -> tuple[Sums, float] | None:
-    """Sums over the heaviest branches, as many as a fraction of a second allows, and their unit."""
-    found, sweep, left = None, sweep.bare(), np.arange(len(sweep.allowance))
-    with suppress(TooLong):
-        for share in (1e-1, 1e-3, 1e-5):
-            rough = replace(sweep, allowance=np.where(left >= 2, share, 0.0))
-            sums, sweep = run_sweep(rough, Run(n_jobs=1), 1, 2**23)
-            if sums.moments.weight > 0:
-                found, sweep = (sums, sweep.shift), replace(sweep, known=sums.moments.weight)
-            if sums.visited > 2**20:
-                break
-    return found
-
-
 def _certified(plan: Plan, tolerance: float, limit: float) -> Plan:
-    """Search for the boldest allowance that is forecast to skip half of the tolerance.
+    """Search for the boldest allowance that is forecast to skip less than the tolerance.
 
     One that is safe in the worst case would skip far less. The run itself adds up what it skips.
     """
-    allowance, probes = np.where(np.arange(plan.space.terms + 1) >= 2, tolerance / 2**26, 0.0), 32
+    allowance = np.where(np.arange(plan.space.terms + 1) >= 2, tolerance / 2**26, 0.0)
+    probes, aim = 32, 0.5 * tolerance
     while True:
         sweep = replace(plan.sweep, allowance=allowance)
-        visits, skipped = forecast(sweep, limit, probes)
-        if visits * max(skipped / tolerance, 1) ** 0.2 > limit:  # skipping less costs at least this
+        visits, skipped = forecast(sweep, 2 * limit, probes)
+        # What is skipped goes roughly as the allowance to the 0.75, and the work as that to -0.3.
+        change = aim / max(skipped, aim / 4)
+        if (visits := visits / min(change, 1) ** 0.3) > 1.3 * limit:
             return replace(plan, visits=np.inf)
-        if skipped > 0.6 * tolerance:
-            allowance = allowance * (0.5 * tolerance / skipped) ** 1.3
-        elif visits > 2**33 and probes == 32:
-            probes = 128  # a long run is worth a closer look, since a miss means a second run
-        else:
+        allowance = allowance * change ** (1 / 0.75)
+        if change > 0.5 and (probes > 32 or visits < 2**33):
+            sweep = replace(sweep, allowance=allowance) if probes > 32 or change < 1 else sweep
             return replace(plan, sweep=sweep, visits=visits, tolerance=tolerance)
+        if change > 0.5:  # a long run is worth a closer look, since a miss means a second run
+            probes, aim = 384, 0.75 * tolerance

@@ -83,12 +83,13 @@ def run_sweep(sweep: Sweep, run: Run, expected: float, limit: float = np.inf) ->
     """
     total: Sums | None = None
     nodes = [sweep.root]
-    whole = 10 if len(sweep.tree.factor) <= 2 * len(sweep.tree.parents) else 4
+    narrow = len(sweep.tree.factor) <= 2 * len(sweep.tree.parents)
     with progress_bar(expected, "Enumerating", run.progress) as advance:
         shown = visited = 0.0
         while nodes:
-            budget = 2**17 if total is None else 2**19 if len(nodes) < 512 else 2**21
-            walk = sweep.walker(sweep.limits(budget, total, whole))
+            # Tasks grow once there are enough to keep every thread busy.
+            size = 17 if total is None else 19 if len(nodes) < 512 else 23
+            walk = sweep.walker(sweep.limits(2**size, total, size - 7 if narrow else 4))
             parts = [] if total is None else [total._replace(pending=[])]
             for part in ordered_map(walk, nodes, run.n_jobs):
                 parts.append(part)
@@ -153,8 +154,10 @@ def forecast(sweep: Sweep, most: float, probes: int) -> tuple[float, float]:
             return np.inf, 0.0
         nodes = [node for part in parts for node in part.pending]
         left = len(sweep.tree.parents) - np.array([node.depth for node in nodes], dtype=int)
-        slack = np.log([node.bound for node in nodes]) - np.log(limits.allowance[left] + 1e-300)
-        sizes = np.exp(np.minimum(0.2 * slack, left * np.log(2)))
+        slack = np.log([node.bound + 1e-300 for node in nodes]) - np.log(
+            limits.allowance[left] + 1e-300
+        )
+        sizes = np.exp(np.clip(0.2 * slack, 0, left * np.log(2)))
         counts = np.repeat(counts, [len(part.pending) for part in parts])
         by_size = np.argsort(slack, kind="stable")
         kept, work = thin((counts * sizes)[by_size], probes, rng.random())

@@ -19,7 +19,7 @@ class Node(NamedTuple):
     depth: int
     mask: int
     bound: float = np.inf
-    """On their total weight, if one is known."""
+    """On the weight of all but the smallest, if one is known."""
 
 
 @dataclass(frozen=True)
