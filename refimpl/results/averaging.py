@@ -168,8 +168,10 @@ class Average:
         tables = {title: terms}
         if len(groups):
             best = groups.sort_values("any_of", ascending=False, kind="stable")[:10]
-            tables["Redundant groups, and the probability that any member is in"] = _named(best)
-        tables["Top models"] = _named(self.top_models(5))
+            tables["Redundant groups, and the probability that any member is in"] = _named(
+                best, self._names, ", "
+            )
+        tables["Top models"] = _named(self.top_models(5), self._names, " + ")
         return Summary(lines, tables)
 
     def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
@@ -233,10 +235,17 @@ class Average:
         return lines
 
 
-def _named(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with its tuples of terms as the rows' labels."""
-    labels = [
-        " + ".join(terms[:12]) + f" + {len(terms) - 12} more" * (len(terms) > 12) or "(none)"
-        for terms in table["terms"]
-    ]
-    return table.drop(columns="terms").set_axis(labels)
+def _named(table: pd.DataFrame, every: list[str], joint: str) -> pd.DataFrame:
+    """The table with its tuples of terms as the rows' labels, each short enough for one line."""
+
+    def listed(terms: list[str], joint: str) -> str:
+        shown = max(1, int(np.searchsorted(np.cumsum([len(t + joint) for t in terms]), 56)))
+        return joint.join(terms[:shown]) + f" and {len(terms) - shown} more" * (len(terms) > shown)
+
+    def label(terms: tuple[str, ...]) -> str:
+        if len(every) < 1.5 * len(terms) and len(joint.join(terms)) > 56:
+            absent = pd.Index(every).difference(terms, sort=False).tolist()
+            return f"all but {listed(absent, ', ')}" if absent else "all terms"
+        return listed(list(terms), joint) or "no terms"
+
+    return table.drop(columns="terms").set_axis([label(terms) for terms in table["terms"]])
