@@ -107,3 +107,30 @@ class BruteForce:
             else:
                 lpd.append(logsumexp(self.densities(S[:k])[:, i], b=a))
         return S, lpd
+
+
+def hard_case(kind):
+    rng = np.random.default_rng(3)
+    n = 6 if kind == "few rows" else 25
+    X, w = rng.normal(size=(n, 4)), np.ones(n)
+    B = np.column_stack([rng.normal(size=(3, 5)), np.ones(3)])
+    if kind in ("scales", "scaled copies"):
+        X[:, 1] = X[:, 0] if kind == "scaled copies" else X[:, 1]
+        scale = 2.0 ** np.array([40, 37, -40, 0])
+        X, B[:, 1:5] = X * scale, B[:, 1:5] / scale
+    elif kind == "near copies":
+        X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]
+    elif kind == "shifted copies":
+        X[:, 0] = np.round(X[:, 0] * 64) / 64
+        X[:, 1] = 2 * X[:, 0] + 5
+    elif kind == "near-perfect":
+        B[:, 4:] *= 1e-8
+    elif kind == "weights":
+        w = 4.0 ** rng.integers(-9, 9, n)
+    elif kind == "origin":
+        X[:, 0] += 1e9
+        B[:, 0] -= 1e9 * B[:, 1]
+    return X, rng.normal(size=n), B, w
+
+
+HARD = ["scales", "near copies", "scaled copies", "shifted copies", "near-perfect", "weights"]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from projection_tools import FAMILIES, BruteForce, example, mixed_frame, reference
+from projection_tools import FAMILIES, HARD, BruteForce, example, hard_case, mixed_frame, reference
 from scipy import stats
 
 import refimpl as ri
@@ -57,33 +57,6 @@ def test_clusters_are_weighted_groups_of_similar_draws():
         sub.draws.sigma[small] ** 2, project_variance(design[:, [0, 2]], mean, variance)
     )
     assert len(ri.project(from_draws(X, y, B[[0] * 5 + [1]]), [], clusters=4).draws) == 2
-
-
-def hard_case(kind):
-    rng = np.random.default_rng(3)
-    n = 6 if kind == "few rows" else 25
-    X, w = rng.normal(size=(n, 4)), np.ones(n)
-    B = np.column_stack([rng.normal(size=(3, 5)), np.ones(3)])
-    if kind in ("scales", "scaled copies"):
-        X[:, 1] = X[:, 0] if kind == "scaled copies" else X[:, 1]
-        scale = 2.0 ** np.array([40, 37, -40, 0])
-        X, B[:, 1:5] = X * scale, B[:, 1:5] / scale
-    elif kind == "near copies":
-        X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]
-    elif kind == "shifted copies":
-        X[:, 0] = np.round(X[:, 0] * 64) / 64
-        X[:, 1] = 2 * X[:, 0] + 5
-    elif kind == "near-perfect":
-        B[:, 4:] *= 1e-8
-    elif kind == "weights":
-        w = 4.0 ** rng.integers(-9, 9, n)
-    elif kind == "origin":
-        X[:, 0] += 1e9
-        B[:, 0] -= 1e9 * B[:, 1]
-    return X, rng.normal(size=n), B, w
-
-
-HARD = ["scales", "near copies", "scaled copies", "shifted copies", "near-perfect", "weights"]
 
 
 @pytest.mark.parametrize("backend", ["cython", "reference"])

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import logsumexp
 
 import refimpl as ri
+from refimpl import _backend
 from refimpl._kernels import glm_projection as glm_kernel
 from refimpl._kernels import projection as kernel
 from refimpl.reference import glm_projection, links, projection
@@ -115,3 +117,16 @@ def test_family_densities_agree_with_scipy():
         assert_allclose(family.log_density(0.4, eta, 5), stats.binom.logpmf(2, 5, p))
     with pytest.raises(ri.InputError, match="Unknown family 'gamma'"):
         get("gamma")
+
+
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+@pytest.mark.parametrize("draws", [1, 2, 3, 4, 7, 64])
+def test_gaussian_scores_agree_with_scipy(backend, draws):
+    rng = np.random.default_rng(draws)
+    mean, sigma = rng.normal(size=(5, draws)), rng.lognormal(size=draws)
+    y, precision = np.array([0, 1, -3, 50, 1e4]), np.geomspace(1e-5, 1e5, 5)
+    weights, which = rng.dirichlet(np.ones(draws), 3), np.array([2, 0, 0, 1, 2])
+    density = stats.norm.logpdf(y[:, None], mean, sigma / np.sqrt(precision[:, None]))
+    expected = logsumexp(density, axis=1, b=weights[which]), (mean * weights[which]).sum(axis=1)
+    scores = _backend.twin("predictive", backend).gaussian_scores
+    assert_allclose(scores(mean, y, precision, sigma, weights, which), expected, rtol=1e-12)

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from projection_tools import FAMILIES, BruteForce, example, mixed_frame, reference
+from projection_tools import FAMILIES, HARD, BruteForce, example, hard_case, mixed_frame, reference
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 from sklearn.model_selection import GroupKFold, PredefinedSplit, TimeSeriesSplit
 
 import refimpl as ri
+from refimpl.reference.linalg import exact
+from refimpl.reference.projection import project_gaussian
 from refimpl.reference.search import forward_search
-from refimpl.selection import psis, screening
+from refimpl.selection import psis, screening, validation
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pareto k is above")
 from_draws = ri.Reference.from_draws
@@ -37,12 +39,13 @@ def refittable(X, y, seen=None):
     return from_draws(X, y, flat_posterior(X, y), refit=refit)
 
 
-def test_psis_agrees_with_arviz():
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+def test_psis_agrees_with_arviz(backend):
     from arviz_stats.base import array_stats
 
     ratios = np.random.default_rng(0).normal(size=(6, 400)) * np.geomspace(0.1, 4, 6)[:, None]
     log_weights, k = array_stats.psislw(-ratios, r_eff=1)
-    weights, ours = psis.smooth(ratios)
+    weights, ours = psis.smooth(ratios, backend)
     assert_allclose(ours, k, atol=1e-9)
     assert_allclose(weights, np.exp(log_weights), rtol=1e-8)
     assert not psis.unreliable(*psis.smooth(np.zeros((1, 400)))).any()
@@ -232,6 +235,68 @@ def test_a_level_that_a_fold_never_sees(fit):
     data.loc[0, "g"] = "z"
     path = ri.select(fit("y ~ a + g", data, rng=0), cv=3)
     assert np.isfinite(path.pointwise).all(axis=None) and path.pointwise.min(axis=None) > -30
+
+
+def test_a_row_that_the_reference_needs_is_reweighted_and_reported():
+    data = mixed_frame(n=30)
+    data.loc[0, "g"] = "z"  # without this row, a forced coefficient has no posterior
+    ref = ri.Reference.from_fit(ri.bma("y ~ a + g", data, include="g"))
+    with pytest.warns(ri.AccuracyWarning, match="'0'.*cannot be refitted.*g.T.z"):
+        path = ri.select(ref)
+    assert path.unreliable.tolist() == [0] and 0 not in path.refitted
+    ref.refit = None
+    assert_allclose(path.pointwise.loc[0], ri.select(ref).pointwise.loc[0])
+    with pytest.raises(ri.InputError, match=r"fits all the rows.*cv='loo'.*g.T.z"):
+        ri.select(ri.bma("y ~ a + g", data, include="g"), cv=3)
+
+
+def test_a_perfect_fit_in_one_fold_is_not_taken_for_the_whole():
+    X = example("gaussian")[0]
+    y = X[:, 0] - X[:, 1] + np.eye(40)[3]
+    selector = ri.estimators.ProjectionSelector().fit(X, y)
+    assert selector.path_.unreliable.tolist() == [3]
+
+
+@pytest.mark.parametrize("options", [{}, {"eval_clusters": 2}, {"method": "exhaustive"}])
+def test_blocks_of_rows_change_no_answer(options, monkeypatch):
+    X, y, _, _ = example("gaussian")
+    y[7] += 25
+    whole = ri.select(refittable(X, y), **options)
+    monkeypatch.setattr(validation, "_BLOCK_WEIGHTS", 7 * 400)
+    blocks = ri.select(refittable(X, y), **options)
+    assert_allclose(blocks.pointwise, whole.pointwise, rtol=1e-10)
+    assert_allclose(blocks.pareto_k, whole.pareto_k, rtol=1e-8)
+    assert blocks.proportions.equals(whole.proportions) and blocks.refitted.equals(whole.refitted)
+
+
+@pytest.mark.parametrize("kind", [*HARD, "few rows", "origin"])
+def test_hard_numbers_are_ranked_and_scored_as_by_fractions(kind):
+    X, noise, B, w = hard_case(kind)
+    sigma = B[0, -1]
+    B = B[0] + (B - B[0]) * sigma / np.sqrt(w.max()) / 8  # as close together as a posterior's
+    design = exact(np.column_stack([np.ones(len(X)), X]))
+    mu, root = design @ exact(B[:, :-1].T), exact(np.sqrt(w))[:, None]
+    y = mu[:, 0].astype(float) + sigma * noise / np.sqrt(w)
+    path = ri.select(from_draws(X, y, B, weights=w), validate_search=False, max_size=3)
+    ranking = [int(name[1]) for name in path.ranking]
+
+    def fit(S, mu):
+        A = design[:, [0, *(j + 1 for j in S)]]
+        beta, miss = project_gaussian(A * root, mu * root)
+        return A @ beta, sigma**2 + miss.astype(float) / len(y)
+
+    def log_density(mu, variance):
+        error = (exact(y)[:, None] - mu).astype(float)
+        return stats.norm.logpdf(error, 0, np.sqrt(variance / w[:, None]))
+
+    centre = mu.sum(axis=1, keepdims=True) / 3
+    for size, term in enumerate(ranking):
+        losses = [fit([*ranking[:size], j], centre)[1][0] for j in range(4)]
+        assert_allclose(losses[term], min(losses), rtol=1e-10)
+    undo = log_softmax(-log_density(mu, sigma**2), axis=1)  # three draws are not smoothed
+    for size in range(4):
+        lpd = logsumexp(undo + log_density(*fit(ranking[:size], mu)), axis=1)
+        assert_allclose(path.pointwise[size], lpd, rtol=1e-6, atol=1e-6)
 
 
 def test_a_latent_family_is_scored_by_its_own_likelihood():

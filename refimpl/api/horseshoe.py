@@ -13,6 +13,7 @@ from refimpl.errors import InputError
 from refimpl.families import Binomial, Family, Gaussian, get_family
 from refimpl.inputs import read_design
 from refimpl.problem import Problem
+from refimpl.results.checks import require_count
 from refimpl.results.horseshoe import HorseshoeFit
 from refimpl.selection.horseshoe import Horseshoe
 
@@ -21,8 +22,8 @@ MAX_VALUES = 2 * 10**8
 
 
 def horseshoe(
-    formula_or_X: Any,
-    data_or_y: Any = None,
+    formula: Any,
+    data: Any = None,
     *,
     family: str | Family = "gaussian",
     weights: Any = None,
@@ -46,7 +47,7 @@ def horseshoe(
 
     Parameters
     ----------
-    formula_or_X, data_or_y
+    formula, data
         A formula and a data frame, or the predictors and the response.
     family : {"gaussian", "binomial"}
         The binomial link is the logit.
@@ -97,15 +98,15 @@ def horseshoe(
             f"The horseshoe fits Gaussian and logistic models, not a {family.name} family with "
             f"the {family.link} link. Use ri.bma, or pass another sampler's draws to ri.Reference."
         )
-    _require_positive(Real, "number", slab_scale=slab_scale, slab_df=slab_df)
-    _require_positive(Integral, "whole number", draws=draws)
+    _require_positive(slab_scale=slab_scale, slab_df=slab_df)
+    require_count("draws", draws)
     if global_scale is not None:
-        _require_positive(Real, "number", global_scale=global_scale)
+        _require_positive(global_scale=global_scale)
     if max_sweeps is not None and not (isinstance(max_sweeps, Integral) and max_sweeps >= 20):
         raise InputError(f"max_sweeps={max_sweeps!r} cannot be used. Give 20 or more, or None.")
     design = read_design(
-        formula_or_X,
-        data_or_y,
+        formula,
+        data,
         family=family,
         weights=weights,
         offset=offset,
@@ -136,7 +137,7 @@ def _default_scale(problem: Problem, binomial: bool) -> float:
     return expected / (p - expected) / information**0.5
 
 
-def _require_positive(kind: Any, noun: str, **options: Any) -> None:
+def _require_positive(**options: Any) -> None:
     for name, value in options.items():
-        if not (isinstance(value, kind) and 1e-12 <= value <= 1e12):
-            raise InputError(f"{name}={value!r} cannot be used. Give a positive {noun}.")
+        if not (isinstance(value, Real) and 1e-12 <= float(value) <= 1e12):
+            raise InputError(f"{name}={value!r} cannot be used. Give a positive number.")

@@ -19,7 +19,7 @@ from refimpl.results.checks import require_count
 from refimpl.results.summary import Summary
 from refimpl.selection.draws import Draws
 from refimpl.selection.projector import Projector
-from refimpl.selection.validation import Refit, make_projector
+from refimpl.selection.validation import CannotRefit, Refit, make_projector
 
 
 class Reference:
@@ -191,8 +191,9 @@ class Reference:
                 f"A {type(fit).__name__} is not a reference model. Pass the result of ri.bma or "
                 "ri.horseshoe, or make one with ri.Reference.from_draws or from_predictions."
             )
-        refit = partial(_sample, fit, require_count("draws", draws))
-        return cls(fit.design, fit.family, refit(None, np.random.default_rng(rng)), refit)
+        coefficients, sigma = fit.sample(require_count("draws", draws), np.random.default_rng(rng))
+        posterior = Draws(coefficients, True, sigma)
+        return cls(fit.design, fit.family, posterior, partial(_refit, fit, draws))
 
     def projector(self, backend: Backend) -> Projector:
         """What all projections on the training rows share. It is made once."""
@@ -238,8 +239,11 @@ def as_reference(model: Any, rng: Seed) -> Reference:
     return model if isinstance(model, Reference) else Reference.from_fit(model, rng=rng)
 
 
-def _sample(fit: Any, count: int, rows: Ints | None, rng: np.random.Generator) -> Draws:
-    coefficients, sigma = fit.sample(count, rng, rows)
+def _refit(fit: Any, count: int, rows: Ints, rng: np.random.Generator) -> Draws:
+    try:
+        coefficients, sigma = fit.sample(count, rng, rows)
+    except InputError as error:
+        raise CannotRefit(str(error)) from error
     return Draws(coefficients, True, sigma)
 
 

@@ -204,9 +204,9 @@ def _path(
         shown = list(dict.fromkeys([*order, *np.argwhere(tally.entered)[:, 1].tolist()]))
         proportions = pd.DataFrame(tally.entered[1:, shown] / tally.folds, sizes[1:], names[shown])
     labels, pareto_k = validation.labels, None
-    doubtful = labels[tally.doubtful]
+    refitted, unreliable = labels[tally.refitted], labels[tally.doubtful & ~tally.refitted]
     if validation.name == "leave-one-out":
-        pareto_k = pd.Series(study.loo[1], labels, name="pareto_k")
+        pareto_k = pd.Series(tally.pareto_k, labels, name="pareto_k")
     return Path(
         names[order].tolist(),
         subsets,
@@ -215,15 +215,16 @@ def _path(
         pd.DataFrame(scores[:, 0].T, labels[tested], [*sizes, "reference"]),
         proportions,
         pareto_k,
-        doubtful if reference.refit else doubtful[:0],
-        doubtful[:0] if reference.refit else doubtful,
-        _account(reference, plan, validation.name, doubtful),
+        refitted,
+        unreliable,
+        _account(reference, plan, validation.name)
+        + _doubts(reference, refitted, unreliable, tally.obstacle),
         len(problem.candidates),
         finish,
     )
 
 
-def _account(reference: Reference, plan: Plan, validation: str, doubtful: pd.Index) -> list[str]:
+def _account(reference: Reference, plan: Plan, validation: str) -> list[str]:
     design, problem = reference.design, reference.design.problem
     lines = [
         f"{plan.method.capitalize()} search for {problem.response_name} ({reference.family.name}): "
@@ -241,15 +242,25 @@ def _account(reference: Reference, plan: Plan, validation: str, doubtful: pd.Ind
         lines.append(f"Validated on {validation}")
     else:
         lines.append(f"Scored by {validation}, but the search saw every row: elpd is optimistic")
-    if len(doubtful):
-        high = (
+    return lines
+
+
+def _doubts(
+    reference: Reference, refitted: pd.Index, unreliable: pd.Index, obstacle: str
+) -> list[str]:
+    def high(rows: pd.Index) -> str:
+        return (
             f"Pareto k is above {psis.threshold(len(reference.posterior)):.2f} in "
-            f"{len(doubtful):,} of {len(problem.y):,} rows ({listing(doubtful)})"
+            f"{len(rows):,} of {len(reference.design.index):,} rows ({listing(rows)})"
         )
-        lines.append(
-            f"{high}; the reference was refitted without each"
-            if reference.refit
-            else f"{high}, so their leave-one-out scores may be too good. Use more draws, or give "
-            "the reference a refit= function so that those rows are left out exactly."
+
+    lines = [f"{high(refitted)}; the reference was refitted without each"] if len(refitted) else []
+    if len(unreliable):
+        remedy = (
+            f"The reference cannot be refitted without such a row: {obstacle}"
+            if obstacle
+            else "Use more draws, or give the reference a refit= function so that those rows are "
+            "left out exactly."
         )
+        lines.append(f"{high(unreliable)}, so their leave-one-out scores may be too good. {remedy}")
     return lines

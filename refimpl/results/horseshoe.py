@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refimpl._backend import twin
 from refimpl._types import Floats, Ints, Seed
 from refimpl.families import Family
 from refimpl.inputs import Design
-from refimpl.results.checks import interval_levels, require_count
+from refimpl.results.checks import require_count
+from refimpl.results.prediction import predict
 from refimpl.results.summary import Summary
+from refimpl.selection.draws import Draws, equal_weights
 from refimpl.selection.horseshoe import CHAINS, Horseshoe, Posterior
 
 _SHOWN = 20
@@ -90,7 +91,7 @@ class HorseshoeFit:
         if rows is not None or count > len(pooled):
             pooled = self._model.fit(count, rng, rows).draws.reshape(-1, pooled.shape[1])
         chosen = pooled[((np.arange(count) + rng.random()) * len(pooled) / count).astype(np.intp)]
-        return chosen[:, : self._width], None if self._model.binomial else chosen[:, -1]
+        return self._split(chosen)
 
     def predict(
         self,
@@ -105,24 +106,15 @@ class HorseshoeFit:
         With an `interval` such as 0.9, `lower` and `upper` bound a new Gaussian observation, or a
         binomial probability.
         """
-        levels, draws = interval_levels(interval), self._pooled
         rows = self.design.new_rows(new, weights=weights, offset=offset)
-        out = np.empty((len(rows.index), 1 + len(levels)))
-        for start in range(0, len(out), 1000):
-            part = slice(start, start + 1000)
-            eta = rows.X[part] @ draws[:, 1 : self._width].T + draws[:, 0] + rows.offset[part, None]
-            means = self.family.mean(eta)
-            out[part, 0] = means.mean(axis=1)
-            for k, level in enumerate(levels, 1):
-                out[part, k] = self._quantile(means, rows.weights[part], level)
-        return pd.DataFrame(out, rows.index, ["mean", "lower", "upper"][: out.shape[1]])
+        coefficients, sigma = self._split(self._pooled)
+        draws = Draws(coefficients, True, sigma)
+        return predict(
+            rows, interval, self.family, draws, equal_weights(draws)[0], self._model.backend
+        )
 
-    def _quantile(self, means: Floats, weights: Floats, level: float) -> Floats:
-        if self._model.binomial:
-            return np.quantile(means, level, axis=1)
-        count, sd = len(self._pooled), self._pooled[:, -1] / np.sqrt(weights[:, None])
-        quantile = twin("quantiles", self._model.backend).mixture_quantile
-        return quantile(means, sd, np.full(count, np.inf), np.full(count, 1 / count), level)
+    def _split(self, draws: Floats) -> tuple[Floats, Floats | None]:
+        return draws[:, : self._width], None if self._model.binomial else draws[:, -1]
 
     def __repr__(self) -> str:
         return str(self.summary())

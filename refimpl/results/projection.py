@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from refimpl._backend import twin
 from refimpl._types import Backend, Floats
 from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.inputs import Design
-from refimpl.results.checks import interval_levels
+from refimpl.results.prediction import predict
 from refimpl.results.summary import Summary
-from refimpl.selection.draws import Draws, chunks
+from refimpl.selection.draws import Draws
 from refimpl.selection.projector import Submodel
 
 if TYPE_CHECKING:
@@ -81,16 +80,9 @@ class Projection:
         Gaussian response the interval holds a new response, whose precision `weights` gives. For
         other families it holds the mean: a probability, or an expected count.
         """
-        levels = interval_levels(interval)
         rows = self.design.new_rows(new, terms=self._terms, weights=weights, offset=offset)
-        table = np.empty((len(rows.index), 1 + len(levels)))
-        for part in chunks(len(table), len(self.weights)):
-            eta = rows.X[part] @ self._coefficients[:, 1:].T + self._coefficients[:, 0]
-            mean = self.family.mean(eta + rows.offset[part, None])
-            table[part, 0] = mean @ self.weights
-            for i, level in enumerate(levels, 1):
-                table[part, i] = self._quantile(mean, rows.weights[part], level)
-        return pd.DataFrame(table, rows.index, ["mean", "lower", "upper"][: table.shape[1]])
+        draws = Draws(self._coefficients, True, self._dispersion)
+        return predict(rows, interval, self.family, draws, self.weights, self._backend)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each parameter's posterior before and after projection."""
@@ -129,15 +121,3 @@ class Projection:
             return pd.DataFrame(coefficients, columns=names, copy=True)
         values = np.vstack([coefficients.T, dispersion]).T
         return pd.DataFrame(values, columns=[*names, self.family.dispersion], copy=False)
-
-    def _quantile(self, mean: Floats, precision: Floats, level: float) -> Floats:
-        if self.family.name == "gaussian":
-            assert self._dispersion is not None
-            scale = self._dispersion / np.sqrt(precision[:, None])
-            normal = np.full(len(self.weights), np.inf)
-            quantile = twin("quantiles", self._backend).mixture_quantile
-            return quantile(mean, scale, normal, self.weights, level)
-        order = np.argsort(mean, axis=1)
-        below = (np.cumsum(self.weights[order], axis=1)[:, :-1] < level).sum(axis=1)
-        rows = np.arange(len(mean))
-        return mean[rows, order[rows, below]]

@@ -44,6 +44,19 @@ class Draws:
             return values[:, rows]
         return values[:, 1:] @ problem.X[rows].T + values[:, :1] + problem.offset[rows]
 
+    def eta_by_row(self, problem: Problem, rows: slice | Ints) -> Floats:
+        """`eta` transposed, with each row's draws side by side in memory."""
+        if not self.linear:
+            return np.ascontiguousarray(self.values[:, rows].T)
+        return self.linear_eta(problem.X[rows], problem.offset[rows])
+
+    def linear_eta(self, X: Floats, offset: Floats) -> Floats:
+        """The linear predictor that draws of coefficients give to any rows, as rows by draws."""
+        eta = X @ self.values[:, 1:].T
+        eta += self.values[:, 0].copy()  # a strided operand would not be vectorised
+        eta += offset[:, None]
+        return eta
+
 
 @dataclass(frozen=True)
 class Clusters:

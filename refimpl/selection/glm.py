@@ -42,8 +42,10 @@ class GlmProjector(Projector):
         self._means, self._average = means, np.minimum(self._average, self._ceiling)
         if not self._average.max() < 1e30:
             raise InputError(
-                "The reference's means overflow, so no projection can converge. Check that the "
-                "draws are on the scale of the columns, and that the offset is a logarithm."
+                "The reference's means overflow, so no projection can converge. Either the counts "
+                "are too few to pin its coefficients down: refit it with a prior that shrinks "
+                "more, or with fewer terms. Or its draws are not on the scale of the columns, or "
+                "the offset is not a logarithm."
             )
 
     def means(self, draws: slice = ALL, rows: slice = ALL) -> Floats:

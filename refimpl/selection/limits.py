@@ -3,10 +3,10 @@
 from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.problem import Problem
-from refimpl.selection.validation import Plan
+from refimpl.selection.validation import Plan, streams
 
 MAX_WEIGHTS = 5 * 10**8
-"""Rows times draws, for leave-one-out."""
+"""Rows times draws, where leave-one-out holds all its weights at once."""
 MAX_EXHAUSTIVE_TERMS = 40
 MAX_NESTED_ROWS = 2_000
 """Where each leave-one-out fold runs a leave-one-out of its own."""
@@ -27,7 +27,7 @@ def require_feasible(problem: Problem, family: Family, draws: int, plan: Plan, l
                 f"An exhaustive search takes at most {MAX_EXHAUSTIVE_TERMS} terms, and there are "
                 f"{len(problem.candidates):,}. Use method='forward'."
             )
-    if (loo or plan.criterion == "cv") and n * draws > MAX_WEIGHTS:
+    if (loo or plan.criterion == "cv") and not streams(family, plan) and n * draws > MAX_WEIGHTS:
         raise InputError(
             f"Leave-one-out weighs each of {draws:,} draws for each of {n:,} rows, past the limit "
             f"of {MAX_WEIGHTS:,} weights. Use cv=10 or test= with criterion='kl', or fewer draws "

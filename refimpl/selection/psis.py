@@ -2,27 +2,28 @@
 
 import numpy as np
 
-from refimpl._types import Bools, Floats
+from refimpl._backend import twin
+from refimpl._types import Backend, Bools, Floats
 from refimpl.selection.draws import chunks
 
 
-def smooth(log_ratios: Floats) -> tuple[Floats, Floats]:
+def smooth(log_ratios: Floats, backend: Backend = "cython") -> tuple[Floats, Floats]:
     """Positive weights that sum to 1 along each row, and each row's Pareto k.
 
     The largest ratios of a row become the quantiles of a generalized Pareto law fitted to them.
     Where there are too few of them, or too many ties, they stay as they are and k is infinite.
     """
     count, draws = log_ratios.shape
-    log_ratios = log_ratios - log_ratios.max(axis=1, keepdims=True)
-    weights, k = np.exp(np.maximum(log_ratios, -600)), np.full(count, np.inf)
+    weights, k = log_ratios - log_ratios.max(axis=1, keepdims=True), np.full(count, np.inf)
+    np.exp(np.maximum(weights, -600, out=weights), out=weights)
     length = int(np.ceil(min(draws / 5, 3 * np.sqrt(draws))))
-    for part in chunks(count, 40 * length) if length >= 5 else []:
+    for part in chunks(count, length) if length >= 5 else []:
         rows = np.arange(count)[part, None]
         tail = np.argpartition(weights[part], -length - 1, axis=1)[:, -length - 1 :]
         tail = np.take_along_axis(tail, np.argsort(weights[rows, tail], axis=1), axis=1)
         cutoff, tail = weights[rows, tail[:, :1]], tail[:, 1:]
         with np.errstate(all="ignore"):
-            shape, scale = _fit_pareto(weights[rows, tail] - cutoff)
+            shape, scale = _fit_pareto(weights[rows, tail] - cutoff, backend)
             levels = np.log1p(-(np.arange(length) + 0.5) / length)
             quantiles = cutoff + scale * np.expm1(-shape * levels) / shape
         fitted = np.isfinite(shape[:, 0]) & (scale[:, 0] > 0)
@@ -43,13 +44,13 @@ def unreliable(weights: Floats, k: Floats) -> Bools:
     return (k > threshold(draws)) & ((weights.max(axis=1) > 1.1 / draws) | (draws <= 20))
 
 
-def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
+def _fit_pareto(excess: Floats, backend: Backend) -> tuple[Floats, Floats]:
     """Shape and scale from sorted rows: a posterior mean on a grid, then a pull toward 1/2."""
     length = excess.shape[1]
     size = 30 + int(np.sqrt(length))
     quartile = excess[:, [int(length / 4 + 0.5) - 1]]
     grid = 1 / excess[:, -1:] + (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * quartile)
-    shapes = np.log(1 - grid[:, :, None] * excess[:, None]).mean(axis=2)
+    shapes = twin("predictive", backend).pareto_shapes(grid, excess)
     profile = length * (np.log(-grid / shapes) - shapes - 1)
     posterior = np.exp(profile - profile.max(axis=1, keepdims=True))
     theta = (grid * posterior).sum(axis=1, keepdims=True) / posterior.sum(axis=1, keepdims=True)

@@ -2,37 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from refimpl._backend import twin
+from refimpl._parallel import ordered_map
 from refimpl._types import Floats, Ints
-from refimpl.families import Family
+from refimpl.families import Family, Gaussian
 from refimpl.problem import Problem
+from refimpl.reference.predictive import mixture_scores
 from refimpl.selection import psis
 from refimpl.selection.draws import Clusters, Draws, chunks, equal_weights
 from refimpl.selection.projector import Offer, Projector, Submodel, Subset
 
 _RULED_OUT = -25
+_CELLS = 1 << 16
 
 
 def log_likelihood(
-    family: Family, problem: Problem, rows: slice | Ints, eta: Floats, dispersion: Floats | None
+    family: Family, problem: Problem, rows: Ints, eta: Floats, dispersion: Floats | None
 ) -> Floats:
     """The log density of each row's response under each draw; `eta` is rows by draws."""
     return family.log_density(problem.y[rows, None], eta, problem.weights[rows, None], dispersion)
 
 
-def loo_weights(problem: Problem, family: Family, draws: Draws) -> tuple[Floats, Floats]:
-    """For each row, weights on the draws that undo its response, and their Pareto k."""
-    n = len(problem.y)
-    weights, k = np.empty((n, len(draws))), np.empty(n)
-    for rows in chunks(n, len(draws)):
-        eta = np.ascontiguousarray(draws.eta(problem, rows).T)
-        weights[rows], k[rows] = psis.smooth(
-            -log_likelihood(family, problem, rows, eta, draws.dispersion)
-        )
+def loo_weights(projector: Projector, rows: Ints, n_jobs: int) -> tuple[Floats, Floats]:
+    """For each of the rows, weights on the draws that undo its response, and their Pareto k."""
+    weights, k = np.empty((len(rows), len(projector.draws))), np.empty(len(rows))
+    parts = chunks(len(rows), len(projector.draws))
+    answers = ordered_map(partial(_undo, projector), [rows[part] for part in parts], n_jobs)
+    for part, answer in zip(parts, answers, strict=True):
+        weights[part], k[part] = answer
     return weights, k
+
+
+def _undo(projector: Projector, rows: Ints) -> tuple[Floats, Floats]:
+    problem, draws = projector.problem, projector.draws
+    eta = draws.eta_by_row(problem, rows)
+    density = log_likelihood(projector.family, problem, rows, eta, draws.dispersion)
+    return psis.smooth(-density, projector.backend)
 
 
 @dataclass(frozen=True)
@@ -49,12 +60,10 @@ class Scorer:
 
     def reference(self, draws: Draws) -> Floats:
         """The scores of the reference itself, whose `draws` are for the test rows."""
-        n, scores = len(self.test.y), []
-        for rows in chunks(n, len(draws)):
-            weights = equal_weights(draws) if self.weights is None else self.weights[rows]
-            eta = np.ascontiguousarray(draws.eta(self.test, rows).T)
-            scores.append(self._score(rows, eta, draws.dispersion, weights))
-        return np.hstack(scores)
+        mass, every = equal_weights(draws), np.arange(len(self.test.y))
+        blocks = (every[part] for part in chunks(len(every), len(draws), _CELLS))
+        etas = ((rows, draws.eta_by_row(self.test, rows)) for rows in blocks)
+        return np.hstack([self._score(rows, eta, draws.dispersion, mass) for rows, eta in etas])
 
     def __call__(self, subset: Subset, rows: Ints) -> Floats:
         projector, clusters = self.projector, self.clusters
@@ -67,18 +76,19 @@ class Scorer:
             submodel = projector.project_draws(subset)
         else:
             submodel, mass = projector.project_clusters(subset, mass, clusters), clusters.mass(mass)
-        scores = []
-        for part in chunks(len(rows), len(submodel.kl), 1 << 15):
-            weights = mass if self.weights is None else self.weights[rows[part]]
-            eta = self.eta(subset, submodel, rows[part])
-            scores.append(self._score(rows[part], eta, submodel.dispersion, weights))
+        etas = self.etas(subset, submodel, rows)
+        scores = [self._score(block, eta, submodel.dispersion, mass) for block, eta in etas]
         return self._checked(subset, submodel, np.hstack(scores))
 
-    def eta(self, subset: Subset, submodel: Submodel, rows: Ints) -> Floats:
-        """The linear predictor, as rows by draws."""
-        eta = self.Z[self.projector.columns_of(subset)[:, None], rows].T @ submodel.coefficients.T
-        eta += self.test.offset[rows, None]
-        return eta
+    def etas(self, subset: Subset, submodel: Submodel, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """A few of the rows at a time, with their linear predictor as rows by draws."""
+        # The offset is one more column, which saves a pass over the product.
+        X = np.vstack(
+            [self.Z[np.ix_(self.projector.columns_of(subset), rows)], self.test.offset[rows]]
+        )
+        beta = np.vstack([submodel.coefficients.T, np.ones(len(submodel.kl))])
+        for part in chunks(len(rows), len(submodel.kl), _CELLS):
+            yield rows[part], X[:, part].T @ beta
 
     def _reprojected(self, subset: Subset, rows: Ints) -> Floats:
         # A cluster's mean has seen every response. Reweighting projected clusters would not undo
@@ -90,7 +100,7 @@ class Scorer:
         eta = np.einsum("kf,fck->fc", Z, submodel.coefficients.reshape(*shape, -1))
         dispersion = None if submodel.dispersion is None else submodel.dispersion.reshape(shape)
         mass = self.clusters.mass(weights)
-        scores = self._score(rows, eta + self.test.offset[rows, None], dispersion, mass)
+        scores = self._mixed(rows, eta + self.test.offset[rows, None], dispersion, mass)
         return self._checked(subset, submodel, scores)
 
     def _checked(self, subset: Subset, submodel: Submodel, scores: Floats) -> Floats:
@@ -100,15 +110,19 @@ class Scorer:
             self.projector.require_settled(subset, submodel)
         return scores
 
-    def _score(
-        self, rows: slice | Ints, eta: Floats, dispersion: Floats | None, weights: Floats
-    ) -> Floats:
+    def _score(self, rows: Ints, eta: Floats, dispersion: Floats | None, mass: Floats) -> Floats:
+        """Mix the draws by each row's own weights; or, if rows have none, by the one `mass`."""
+        weights, which = (mass, 0 * rows) if self.weights is None else (self.weights, rows)
+        if not isinstance(self.projector.family, Gaussian):
+            return self._mixed(rows, eta, dispersion, weights[which])
+        return twin("predictive", self.projector.backend).gaussian_scores(
+            eta, self.test.y[rows], self.test.weights[rows], dispersion, weights, which
+        )
+
+    def _mixed(self, rows: Ints, eta: Floats, dispersion: Floats | None, weights: Floats) -> Floats:
         family = self.projector.family
         density = log_likelihood(family, self.test, rows, eta, dispersion)
-        top = density.max(axis=1)
-        density = np.exp(density - top[:, None])
-        lpd = top + np.log(np.einsum("...s,...s->...", density, weights))
-        return np.array([lpd, np.einsum("...s,...s->...", family.mean(eta), weights)])
+        return mixture_scores(density, family.mean(eta), weights)
 
 
 class HeldOutGain:
@@ -132,7 +146,7 @@ class HeldOutGain:
         log_total = np.log(outer @ self.weights.T + 1e-300)
         for larger in subsets:
             submodel = projector.project_draws(larger)
-            eta = scorer.eta(larger, submodel, rows)
+            eta = np.vstack([eta for _, eta in scorer.etas(larger, submodel, rows)])
             density = log_likelihood(projector.family, scorer.test, rows, eta, submodel.dispersion)
             top = density.max(axis=1)
             density = np.exp(density - top[:, None]) * self.weights

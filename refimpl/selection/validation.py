@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
 
 from refimpl._parallel import ordered_map
 from refimpl._types import Backend, Floats, Ints
+from refimpl.errors import InputError
 from refimpl.families import Binomial, Family, Poisson
 from refimpl.problem import Problem
 from refimpl.selection import psis, search
-from refimpl.selection.draws import Draws, equal_weights
+from refimpl.selection.draws import Draws, chunks, equal_weights
 from refimpl.selection.gaussian import GaussianProjector
 from refimpl.selection.glm import GlmProjector
 from refimpl.selection.projector import Projector, Subset
@@ -23,6 +24,18 @@ from refimpl.selection.search import Job, Levels, Workers
 
 Refit: TypeAlias = Callable[[Ints, np.random.Generator], Draws]
 """Fits the reference to some rows, and returns draws that predict every row."""
+
+_BLOCK_WEIGHTS = 1 << 22
+"""How many importance weights are held at once, where leave-one-out can go block by block."""
+
+
+class CannotRefit(InputError):
+    """A model that fits all the rows has no posterior on some of them."""
+
+
+Split: TypeAlias = tuple[Ints | None, Ints]
+"""Training rows (None: all the others) and test rows."""
+Outcome: TypeAlias = tuple[Floats, Levels] | CannotRefit
 
 
 def make_projector(
@@ -59,6 +72,10 @@ class Tally:
         self.folds = 0
         self.doubtful = np.zeros(rows, dtype=bool)
         """The rows that importance sampling cannot leave out."""
+        self.pareto_k = np.full(rows, np.nan)
+        self.refitted = np.zeros(rows, dtype=bool)
+        self.obstacle = ""
+        """Why a doubtful row could not be refitted, if the reference has a `refit`."""
 
     def add(self, rows: Ints, scores: Floats, levels: Levels) -> None:
         rows, first = np.unique(rows, return_index=True)
@@ -80,31 +97,21 @@ class Study:
         self._search_clusters = projector.clusters(plan.search_clusters, rng)
         count = plan.eval_clusters
         self._eval_clusters = None if count is None else projector.clusters(count, rng)
-        self._loo: tuple[Floats, Floats] | None = None
-        self.subsets = fixed or [level[0][0] for level in self._search(None)]
+        self.subsets = fixed or [job[0] for (job,) in self._search(equal_weights(projector.draws))]
 
-    @property
-    def loo(self) -> tuple[Floats, Floats]:
-        """Each row's weights on the draws, and their Pareto k."""
-        if self._loo is None:
-            projector = self.projector
-            self._loo = loo_weights(projector.problem, projector.family, projector.draws)
-        return self._loo
+    @cached_property
+    def _all_weights(self) -> Floats:
+        every = np.arange(len(self.projector.problem.y))
+        return loo_weights(self.projector, every, self.workers.n_jobs)[0]
 
-    def _search(self, leaves_out: Ints | None) -> Levels:
-        """Search on all the rows, or once for each row that is left out."""
+    def _search(self, weights: Floats, leaves_out: Ints | None = None) -> Levels:
+        """Search once for each row of `weights`, which undo the responses in `leaves_out`."""
         projector, plan, workers = self.projector, self.plan, self.workers
-        if leaves_out is None:
-            weights = equal_weights(projector.draws)
-        else:
-            weights = (
-                self.loo[0] if len(leaves_out) == len(self.loo[0]) else self.loo[0][leaves_out]
-            )
         if plan.method == "exhaustive":
             assert isinstance(projector, GaussianProjector)
             return search.exhaustive(projector, weights, plan.max_size, workers)
         criterion = (
-            HeldOutGain(projector, self.loo[0], leaves_out)
+            HeldOutGain(projector, self._all_weights, leaves_out)
             if plan.criterion == "cv"
             else projector.criterion(weights, self._search_clusters)
         )
@@ -113,13 +120,14 @@ class Study:
     def _fixed(self, folds: int) -> Levels:
         return [[(subset, np.arange(folds))] for subset in self.subsets]
 
-    def _score(self, scorer: Scorer, draws: Draws, jobs: list[Job]) -> Floats:
+    def _score(self, scorer: Scorer, draws: Draws, levels: Levels) -> Floats:
         scores = np.zeros((self.plan.max_size + 2, 2, len(scorer.test.y)))
         scores[-1] = scorer.reference(draws)
 
         def seconds(job: Job) -> float:
             return len(draws) * (self.projector.seconds(len(job[0])) + 2e-8 * len(job[1]))
 
+        jobs = [job for level in levels for job in level]
         for (subset, rows), score in self.workers.map(scorer, jobs, seconds):
             scores[len(subset)][:, rows] = score
         return scores
@@ -128,8 +136,7 @@ class Study:
         """Score the subsets on rows that the reference has not seen; `draws` are for those."""
         Z = self.projector.scaling.apply(test.X)
         scorer = Scorer(self.projector, test, Z, None, self._eval_clusters)
-        jobs = [job for level in self._fixed(len(test.y)) for job in level]
-        return self._score(scorer, draws, jobs), self._fixed(1)
+        return self._score(scorer, draws, self._fixed(len(test.y))), self._fixed(1)
 
     def test(self, tally: Tally, rows: Problem, draws: Draws) -> None:
         """Validate on a test set."""
@@ -137,22 +144,50 @@ class Study:
 
     def leave_one_out(self, tally: Tally, refit: Refit | None) -> None:
         """Validate by importance sampling, or by `refit` where that fails."""
-        projector, problem = self.projector, self.projector.problem
-        doubtful, every = psis.unreliable(*self.loo), np.arange(len(problem.y))
-        rows = every if refit is None else every[~doubtful]
-        if len(rows):
-            levels = self._search(rows) if self.plan.validate_search else self._fixed(len(rows))
-            scorer = Scorer(projector, problem, projector.Z, self.loo[0], self._eval_clusters)
-            jobs = [(subset, rows[folds]) for level in levels for subset, folds in level]
-            tally.add(rows, self._score(scorer, projector.draws, jobs)[..., rows], levels)
+        every, draws = np.arange(len(tally.tested)), len(self.projector.draws)
+        blocks = chunks(len(every), draws, _BLOCK_WEIGHTS)
+        for block in blocks if streams(self.projector.family, self.plan) else [slice(None)]:
+            rows = every[block]
+            weights, tally.pareto_k[rows] = loo_weights(self.projector, rows, self.workers.n_jobs)
+            doubtful = tally.doubtful[rows] = psis.unreliable(weights, tally.pareto_k[rows])
+            if refit is not None and doubtful.any():
+                rows, weights = rows[~doubtful], weights[~doubtful]
+            if len(rows):
+                tally.add(rows, *self._reweighted(rows, weights))
         if refit is not None:
-            self.cross_validate(tally, refit, [(None, every[[i]]) for i in every[doubtful]])
-        tally.doubtful = doubtful
+            self._refit_doubtful(tally, refit)
 
-    def cross_validate(
-        self, tally: Tally, refit: Refit, splits: Sequence[tuple[Ints | None, Ints]]
-    ) -> None:
-        """Refit, search and score for each pair of training rows (None: the rest) and test rows."""
+    def _refit_doubtful(self, tally: Tally, refit: Refit) -> None:
+        """A row without which there is no posterior keeps its importance weights."""
+        splits = [(None, row) for row in np.argwhere(tally.doubtful)]
+        for row, outcome in self._folds(refit, splits):
+            if isinstance(outcome, CannotRefit):
+                tally.obstacle = str(outcome)
+                tally.add(row, *self._reweighted(row, loo_weights(self.projector, row, 1)[0]))
+            else:
+                tally.refitted[row] = True
+                tally.add(row, *outcome)
+
+    def _reweighted(self, rows: Ints, weights: Floats) -> tuple[Floats, Levels]:
+        """Search and score for each of the rows, under the weights that undo its response."""
+        projector, repeat = self.projector, self.plan.validate_search
+        levels = self._search(weights, rows) if repeat else self._fixed(len(rows))
+        test, Z = projector.problem.rows(rows), projector.Z[:, rows]
+        scorer = Scorer(projector, test, Z, weights, self._eval_clusters)
+        return self._score(scorer, projector.draws.rows(rows), levels), levels
+
+    def cross_validate(self, tally: Tally, refit: Refit, splits: Sequence[Split]) -> None:
+        """Validate by refitting the reference in each fold."""
+        for test, outcome in self._folds(refit, splits):
+            if isinstance(outcome, CannotRefit):
+                raise InputError(
+                    "The reference fits all the rows, but not those that one fold trains on. Use "
+                    f"cv='loo', or mend what goes wrong in that fold: {outcome}"
+                )
+            tally.add(test, *outcome)
+
+    def _folds(self, refit: Refit, splits: Sequence[Split]) -> Iterator[tuple[Ints, Outcome]]:
+        """Refit, search and score in each fold. Yield its test rows and what came of it."""
         projector, plan = self.projector, self.plan
         fixed = None if plan.validate_search else self.subsets
         task = partial(
@@ -163,9 +198,15 @@ class Study:
             (*split, replace(plan, seed=seed)) for split, seed in zip(splits, seeds, strict=True)
         ]
         results = ordered_map(task, tasks, self.workers.n_jobs)
-        for (_, test), (scores, levels) in zip(splits, results, strict=True):
-            tally.add(test, scores, levels)
-            self.workers.advance(len(test) * steps_per_row(plan))
+        for (_, test), outcome in zip(splits, results, strict=True):
+            yield test, outcome
+            if not isinstance(outcome, CannotRefit):
+                self.workers.advance(len(test) * steps_per_row(plan))
+
+
+def streams(family: Family, plan: Plan) -> bool:
+    """Whether leave-one-out goes block by block. A GLM would repeat its fits for each block."""
+    return plan.criterion == "kl" and not isinstance(family, Binomial | Poisson)
 
 
 def steps_per_row(plan: Plan) -> int:
@@ -180,10 +221,13 @@ def _run_fold(
     refit: Refit,
     fixed: list[Subset] | None,
     task: tuple[Ints | None, Ints, Plan],
-) -> tuple[Floats, Levels]:
+) -> Outcome:
     train, test, plan = task
     if train is None:
         train = np.delete(np.arange(len(problem.y)), test)
-    draws = refit(train, np.random.default_rng([plan.seed, 2]))
+    try:
+        draws = refit(train, np.random.default_rng([plan.seed, 2]))
+    except CannotRefit as error:
+        return error
     projector = make_projector(problem.rows(train), family, draws.rows(train), backend)
     return Study(projector, plan, Workers(), fixed).held_out(problem.rows(test), draws.rows(test))

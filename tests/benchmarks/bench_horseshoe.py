@@ -3,14 +3,12 @@
 Run with --large to add 100 x 5,000 and 20,000 x 100, on which rstanarm is very slow.
 """
 
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import run_script
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
@@ -24,8 +22,8 @@ seconds <- system.time(fit <- stan_glm(
     y ~ ., data = data, family = args[2], prior = hs(global_scale = as.numeric(args[3])),
     prior_intercept = normal(0, 10), prior_aux = exponential(1),
     chains = 1, iter = 3000, warmup = 1000, seed = 1, refresh = 0))[["user.self"]]
-write.csv(as.matrix(fit), args[1], row.names = FALSE)
-cat(seconds)
+options(digits = 15)
+cat("\\n", seconds, t(as.matrix(fit)))
 """
 CASES = [("gaussian", 100, 20), ("gaussian", 500, 50), ("binomial", 200, 30), ("gaussian", 50, 200)]
 LARGE = [
@@ -47,13 +45,9 @@ def simulate(family, n, p):
 
 
 def rstanarm(data, family, global_scale):
-    with tempfile.TemporaryDirectory() as folder:
-        script, table = Path(folder, "fit.R"), Path(folder, "table.csv")
-        script.write_text(RSTANARM)
-        data.to_csv(table, index=False)
-        command = ["Rscript", script, table, family, str(global_scale)]
-        seconds = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        return pd.read_csv(table).to_numpy(), float(seconds.split()[-1])
+    """Its draws, and the seconds that they took."""
+    seconds, *values = map(float, run_script("Rscript", RSTANARM, data, family, global_scale))
+    return np.reshape(values, (2000, -1)), seconds
 
 
 def compare(family, n, p):

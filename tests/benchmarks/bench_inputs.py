@@ -1,9 +1,6 @@
 """Time reading data against a floor: one copy of the numbers, or the file's bare reader."""
 
 import tempfile
-import time
-import timeit
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -11,22 +8,11 @@ import formulaic
 import numpy as np
 import pandas as pd
 import polars as pl
+from harness import peak_megabytes, seconds
 from threadpoolctl import threadpool_limits
 
 from refimpl.inputs import read_design
 from refimpl.inputs.files import read_table
-
-
-def seconds(job, repeat=3):
-    return min(timeit.repeat(job, number=1, repeat=repeat, timer=time.process_time))
-
-
-def peak_megabytes(job):
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def table(n, p):
@@ -75,7 +61,7 @@ def main():
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         for jobs in (design_jobs(), file_jobs(Path(folder))):
             for name, job, floor_name, floor in jobs:
-                ours, theirs = seconds(job), seconds(floor, repeat=2)
+                ours, theirs = seconds(job), seconds(floor, repeats=2)
                 print(
                     f"| {name} | {1e3 * ours:,.1f} ms | {floor_name} | {1e3 * theirs:,.1f} ms "
                     f"| {ours / theirs:.3g} | {peak_megabytes(job):,.1f} MB |"

@@ -7,17 +7,14 @@ and 20,000 x 100, each in a process of its own so that its peak memory can be re
 
 import os
 import resource
-import subprocess
 import sys
-import tempfile
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import run_script, seconds
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
@@ -80,32 +77,10 @@ def simulate(family, n, p, count=400):
     return data.assign(y=y), draws
 
 
-def seconds(function, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def select(family, data, draws, **options):
     with warnings.catch_warnings(action="ignore", category=ri.AccuracyWarning):
         reference = ri.Reference.from_draws("y ~ .", data, draws, family)
         return ri.select(reference, n_jobs=1, progress=False, **options)
-
-
-def peer(program, source, data, draws, family):
-    """The seconds that the peer's script prints last."""
-    with tempfile.TemporaryDirectory() as folder:
-        script, *tables = (Path(folder, name) for name in ("peer", "data.csv", "draws.csv"))
-        script.write_text(source)
-        data.to_csv(tables[0], index=False)
-        draws.to_csv(tables[1], index=False)
-        serial = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        command = [program, script, *tables, family]
-        run = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=serial)
-    return float(run.stdout.split()[-1])
 
 
 def projection(n, p, k):
@@ -130,8 +105,8 @@ def projection(n, p, k):
 
 def beside_projpred(family, n, p):
     data, draws = simulate(family, n, p)
-    ours = seconds(lambda: select(family, data, draws, max_size=20, search_clusters=20))
-    one = peer("Rscript", PROJPRED, data, draws, family)
+    ours = seconds(lambda: select(family, data, draws, max_size=20, search_clusters=20), 1)
+    one = float(run_script("Rscript", PROJPRED, data, draws, family)[-1])
     return (
         f"| {family} {n} x {p} | {ours:.2f} | {one:.1f} | {n * one:,.0f} | {n * one / ours:,.0f} |"
     )
@@ -141,7 +116,7 @@ def beside_kulprit(python):
     data, draws = simulate("gaussian", 100, 20)
     one = seconds(lambda: select("gaussian", data, draws, max_size=10, validate_search=False), 3)
     every = seconds(lambda: select("gaussian", data, draws, max_size=10), 3)
-    theirs = peer(python, KULPRIT, data, draws, "gaussian")
+    theirs = float(run_script(python, KULPRIT, data)[-1])
     print("\nGaussian 100 x 20, to 10 terms. kulprit searches once.\n")
     print("| search | s | kulprit s | ratio |\n|---|---|---|---|")
     print(f"| once | {one:.3f} | {theirs:.1f} | {theirs / one:,.0f} |")
@@ -151,7 +126,7 @@ def beside_kulprit(python):
 def large(family, n, p):
     data, draws = simulate(family, n, p)
     with threadpool_limits(1):
-        spent = seconds(lambda: select(family, data, draws, max_size=20))
+        spent = seconds(lambda: select(family, data, draws, max_size=20), 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return f"| {family} {n:,} x {p:,} | {spent:.1f} | {peak:,.0f} |"
 

@@ -1,0 +1,6 @@
+from refimpl._types import Floats, Ints
+
+def gaussian_scores(
+    mean: Floats, y: Floats, precision: Floats, sigma: Floats, weights: Floats, which: Ints
+) -> Floats: ...
+def pareto_shapes(theta: Floats, excess: Floats) -> Floats: ...

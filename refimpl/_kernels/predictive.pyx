@@ -1,0 +1,75 @@
+# The twin of reference/predictive.py.
+#
+# The reference makes a whole matrix for each operation. Here one row's draws stay in cache and go
+# through the lanes twice: once for the log densities and their largest, once for the sum.
+
+import numpy as np
+
+from libc.math cimport INFINITY, M_PI, log
+
+from refimpl._kernels.simd cimport (
+    LANES, lane_max, lane_sum, load, splat, store, vec, vexp, vlog, vmax, vpack,
+)
+
+
+cdef inline vec load_padded(const double* x, Py_ssize_t left) noexcept nogil:
+    """The next four values, with zeros past the `left` that remain."""
+    if left >= LANES:
+        return load(x)
+    return vpack(x[0], x[1] if left > 1 else 0, x[2] if left > 2 else 0, 0)
+
+
+def gaussian_scores(
+    const double[:, ::1] mean,
+    const double[:] y,
+    const double[:] precision,
+    sigma,
+    const double[:, ::1] weights,
+    const Py_ssize_t[:] which,
+):
+    cdef Py_ssize_t i, s, n = mean.shape[0], draws = mean.shape[1]
+    cdef Py_ssize_t vectors = (draws + LANES - 1) // LANES
+    result, work = np.empty((2, n)), np.zeros((3, vectors * LANES))
+    work[0, :draws], work[1, :draws], work[1, draws:] = 1 / sigma, -np.log(sigma), -INFINITY
+    cdef double[:, ::1] scores = result, table = work
+    cdef const double* sharpness = &table[0, 0]
+    cdef const double* height = &table[1, 0]
+    cdef double* density = &table[2, 0]
+    cdef const double* mu
+    cdef const double* a
+    cdef vec response, half, centre, z, top, average, total
+    with nogil:
+        for i in range(n):
+            mu, a = &mean[i, 0], &weights[which[i], 0]
+            response, half = splat(y[i]), splat(precision[i] / 2)
+            top, average, total = splat(-INFINITY), splat(0.0), splat(0.0)
+            for s in range(0, draws, 4):
+                centre = load_padded(mu + s, draws - s)
+                z = (response - centre) * load(sharpness + s)
+                z = load(height + s) - half * z * z
+                store(density + s, z)
+                top = vmax(top, z)
+                average = average + centre * load_padded(a + s, draws - s)
+            top = splat(lane_max(top))
+            for s in range(0, draws, 4):
+                total = total + vexp(load(density + s) - top) * load_padded(a + s, draws - s)
+            scores[0, i] = lane_max(top) + log(lane_sum(total)) + log(precision[i] / (2 * M_PI)) / 2
+            scores[1, i] = lane_sum(average)
+    return result
+
+
+def pareto_shapes(const double[:, ::1] theta, const double[:, ::1] excess):
+    cdef Py_ssize_t i, j, s, length = excess.shape[1]
+    result = np.empty((theta.shape[0], theta.shape[1]))
+    cdef double[:, ::1] shapes = result
+    cdef vec total, slope
+    with nogil:
+        for i in range(theta.shape[0]):
+            for j in range(theta.shape[1]):
+                total, slope = splat(0.0), splat(theta[i, j])
+                for s in range(0, length, 4):
+                    total = total + vlog(
+                        splat(1.0) - slope * load_padded(&excess[i, s], length - s)
+                    )
+                shapes[i, j] = lane_sum(total) / length
+    return result

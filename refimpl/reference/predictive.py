@@ -1,0 +1,26 @@
+"""The two sums in which leave-one-out spends its time."""
+
+import numpy as np
+
+from refimpl._types import Floats, Ints
+
+
+def mixture_scores(log_density: Floats, mean: Floats, weights: Floats) -> Floats:
+    """For each row i: log Σ_s a_is p(y_i | draw s), and the predictive mean Σ_s a_is μ_is."""
+    top = log_density.max(axis=1)
+    total = np.einsum("...s,...s->...", np.exp(log_density - top[:, None]), weights)
+    return np.array([top + np.log(total), np.einsum("...s,...s->...", mean, weights)])
+
+
+def gaussian_scores(
+    mean: Floats, y: Floats, precision: Floats, sigma: Floats, weights: Floats, which: Ints
+) -> Floats:
+    """`mixture_scores` for y_i ∼ N(mean_is, σ_s²/precision_i); row i has `weights[which[i]]`."""
+    variance = sigma**2 / precision[:, None]
+    log_density = -(np.log(2 * np.pi * variance) + (y[:, None] - mean) ** 2 / variance) / 2
+    return mixture_scores(log_density, mean, weights[which])
+
+
+def pareto_shapes(theta: Floats, excess: Floats) -> Floats:
+    """For each row and each of its θ, the generalized Pareto shape that is likeliest given θ."""
+    return np.log(1 - theta[:, :, None] * excess[:, None]).mean(axis=2)
