@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import refimpl as ri
 from refimpl._kernels import enumeration as kernel
 from refimpl.averaging import planning
+from refimpl.averaging.enumeration import average_tree
 from refimpl.averaging.listing import average_listed
 from refimpl.averaging.posterior import Run
 from refimpl.averaging.tabulate import summarise, tabulate
@@ -82,13 +83,26 @@ def test_the_certified_bound_holds(monkeypatch):
     assert "certified" in bounded.summary()
 
 
+@pytest.mark.parametrize("excess", [1.5, 30])
+def test_a_forecast_that_misses_does_not_break_the_bound(monkeypatch, excess):
+    X, y = data(50, 21, strong=6, effect=0.5)
+    options = {"prior": ri.priors.GPrior(1000), "model_prior": Uniform()}
+    exact = ri.bma(X, y, **options).inclusion.to_numpy()
+    monkeypatch.setattr(planning, "ALWAYS_EXACT", 2**10)
+    first = ri.bma(X, y, tolerance=0.1, **options).fitted.posterior
+    tolerance = first.sums.skipped / first.sums.moments.weight / excess
+    again = average_tree(replace(first.plan, tolerance=tolerance), Run(1), np.inf)
+    assert (np.abs(again.inclusion - exact) <= again.inclusion_error + 1e-10).all()
+    assert 0 < again.inclusion_error.max() <= tolerance
+
+
 def test_fifty_terms_are_exact_when_most_matter():
     X, y = data(500, 50, strong=38)
     fit = ri.bma(X, y, model_prior=Uniform())
-    forced = ri.bma(X, y, method="mcmc", rng=0, model_prior=Uniform())
+    sampled = ri.bma(X, y, method="mcmc", rng=0, model_prior=Uniform())
     assert fit.method == "enumerate"
     assert not fit.inclusion_error.any()
-    assert_allclose(fit.inclusion, forced.inclusion, atol=0.008)
+    assert_allclose(fit.inclusion, sampled.inclusion, atol=0.008)
 
 
 def test_a_pair_that_forward_selection_misses():

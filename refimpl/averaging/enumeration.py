@@ -65,14 +65,19 @@ def average_tree(plan: Plan, run: Run, limit: float) -> Enumerated:
         total, mean, variance = sums.moments
         if total == 0:
             raise no_models()
-        if (missed := sums.skipped / (total + sums.skipped)) <= plan.tolerance:
+        if (missed := sums.skipped / (total + sums.skipped)) <= 1.99 * plan.tolerance:
             break
         caution = (plan.tolerance / 2 / missed) ** 1.3
         sweep = replace(sweep, known=total, allowance=sweep.allowance * caution)
 
     inclusion = np.minimum(sums.inclusion / total, 1)[np.argsort(scorer.order)]
-    # The skipped weight lies, at worst, all on one side of a term.
-    error = missed * np.maximum(inclusion, 1 - inclusion) * (plan.tolerance > EXACT)
+    error = np.zeros(len(inclusion))
+    if plan.tolerance > EXACT:
+        # The skipped weight lies, at worst, all on one side of a term. If a little too much was
+        # skipped, a step toward the middle of that range meets the tolerance without a second run.
+        low, reach = inclusion * (1 - missed), 0.999 * plan.tolerance
+        inclusion = np.clip(inclusion, low + missed - reach, low + reach)
+        error = np.maximum(inclusion - low, low + missed - inclusion)
     forced = scorer.forced_variance(np.array(sums.spread / total), np.array(sums.noise / total))
     if not len(mean):  # the plan was for weights alone
         mean = variance = np.full(len(forced), np.nan)

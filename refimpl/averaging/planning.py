@@ -97,4 +97,4 @@ def _certified(plan: Plan, tolerance: float, limit: float) -> Plan:
             sweep = replace(sweep, allowance=allowance) if probes > 32 or change < 1 else sweep
             return replace(plan, sweep=sweep, visits=visits, tolerance=tolerance)
         if change > 0.5:  # a long run is worth a closer look, since a miss means a second run
-            probes, aim = 384, 0.75 * tolerance
+            probes, aim = 384, 0.95 * tolerance
