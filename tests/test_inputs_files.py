@@ -138,3 +138,18 @@ def test_missing_cells_are_reported_by_their_row_in_the_file(write):
 def test_bad_files(write, text, name, message):
     with pytest.raises(ri.InputError, match=message):
         read_table(write(text, name=name), ["y"])
+
+
+@pytest.mark.parametrize("text", ["y,x\n1,-999.0\n2,0.5\n-999,3", "y;x\n1;-999,00\n2;0,5\n-999;3"])
+def test_a_numeric_code_for_missing_counts_however_it_is_written(tmp_path, text):
+    (path := tmp_path / "data.csv").write_text(text)
+    assert read_table(path, ["y"], na=["-999"]).fillna(0).values.tolist() == [
+        [1, 0],
+        [2, 0.5],
+        [0, 3],
+    ]
+
+
+def test_a_nan_does_not_hide_a_thousands_separator(tmp_path):
+    (path := tmp_path / "data.csv").write_text("y;x\n0,5;1.234\n1,5;NaN")
+    assert read_table(path, ["y"]).x.iloc[0] == 1234

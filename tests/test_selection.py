@@ -205,6 +205,8 @@ def test_a_test_set_and_a_fold_score_the_projection_of_a_refit():
     assert_allclose(tested.table.rmse[2], np.sqrt(np.mean((y[30:] - means.mean(axis=1)) ** 2)))
     folded = ri.select(refittable(X, y), cv=PredefinedSplit([-1] * 30 + [0] * 10))
     assert_allclose(folded.pointwise, tested.pointwise)
+    arrays = from_draws(X[:30], y[:30], flat_posterior(X[:30], y[:30]))
+    assert_allclose(ri.select(arrays, test=(X[30:], y[30:])).pointwise, tested.pointwise)
 
 
 def test_splitters_and_groups_decide_what_a_refit_sees():

@@ -13,7 +13,7 @@ from refimpl._types import Backend, Floats, Seed
 from refimpl.api.references import Reference, as_reference
 from refimpl.errors import InputError
 from refimpl.inputs.response import read_weights
-from refimpl.inputs.tables import as_column
+from refimpl.inputs.tables import as_column, as_frame
 from refimpl.results.checks import require_count
 from refimpl.results.projection import Projection
 from refimpl.selection.draws import equal_weights
@@ -97,9 +97,11 @@ def _on_other_rows(reference: Reference, on: Any, row_weights: Any, backend: Bac
     share: Floats = np.ones(len(problem.y))
     if row_weights is not None:
         rows = design.kept if on is None else np.ones(len(share), dtype=bool)
-        labelled = isinstance(row_weights, str) and isinstance(on, pd.DataFrame)
-        frame = on if labelled else pd.DataFrame(index=range(len(rows)))
-        given = row_weights if isinstance(row_weights, str) else np.asarray(row_weights)
+        named = isinstance(row_weights, str)
+        if named and on is None:
+            raise InputError("row_weights can name a column of on= only. Pass the values instead.")
+        frame = as_frame(on) if named else pd.DataFrame(index=range(len(rows)))
+        given = row_weights if named else np.asarray(row_weights)
         share = read_weights(as_column(given, "row_weights", frame), "gaussian")[rows]
     used = np.flatnonzero(share * problem.weights > 0)
     if not len(used):

@@ -181,16 +181,19 @@ class Reference:
         return cls(design, family, draws, refitter, partial(bambi.predict, model, idata, family))
 
     @classmethod
-    def from_fit(cls, fit: Any, draws: int = 1000, rng: Seed = 0) -> Reference:
+    def from_fit(cls, fit: Any, draws: int | None = None, rng: Seed = 0) -> Reference:
         """A reference from a `bma` or `horseshoe` fit, which folds can refit.
 
-        `project` and `select` call this themselves. Call it to choose the number of draws.
+        `project` and `select` call this themselves. Call it to choose the number of draws, which
+        is 1,000, or 400 past 100,000 rows.
         """
         if not all(hasattr(fit, name) for name in ("design", "family", "sample")):
             raise InputError(
                 f"A {type(fit).__name__} is not a reference model. Pass the result of ri.bma or "
                 "ri.horseshoe, or make one with ri.Reference.from_draws or from_predictions."
             )
+        if draws is None:
+            draws = 1000 if len(fit.design.index) <= 100_000 else 400
         coefficients, sigma = fit.sample(require_count("draws", draws), np.random.default_rng(rng))
         posterior = Draws(coefficients, True, sigma)
         return cls(fit.design, fit.family, posterior, partial(_refit, fit, draws))

@@ -15,14 +15,15 @@ from refimpl._parallel import progress_bar, single_threaded_blas
 from refimpl._types import Backend, Progress, Seed
 from refimpl.api.projection import project
 from refimpl.api.references import Reference, as_reference
+from refimpl.api.selection_report import assemble
 from refimpl.errors import AccuracyWarning, InputError
 from refimpl.inputs.messages import listing
 from refimpl.inputs.splits import read_splits
-from refimpl.inputs.tables import as_frame
+from refimpl.inputs.tables import as_column, as_frame
 from refimpl.problem import Problem
 from refimpl.results.checks import require_count
-from refimpl.results.selection import ELPD_COLUMNS, Path, performance
-from refimpl.selection import limits, psis
+from refimpl.results.selection import Path
+from refimpl.selection import limits
 from refimpl.selection.search import Workers
 from refimpl.selection.validation import Plan, Study, Tally, make_projector, steps_per_row
 
@@ -67,7 +68,7 @@ def select(
         "exhaustive" finds the best subset of each size, for a Gaussian or latent family.
     groups : array, optional
         A label for each row. Rows with one label stay in one fold.
-    test : DataFrame, optional
+    test : DataFrame or (X, y), optional
         Rows that the reference has not seen, with their response. They take the place of `cv`.
     backend : {"cython", "reference"}
     n_jobs : int
@@ -113,7 +114,7 @@ def select(
         validation.run(study, tally)
         kl = [projector.project_draws(subset).kl.mean() for subset in study.subsets]
     finish = partial(project, reference, backend=backend)
-    path = _path(reference, study, validation, tally, kl, finish)
+    path = assemble(reference, study, tally, validation.name, validation.labels, kl, finish)
     if len(path.unreliable):
         warnings.warn(path._account[-1], AccuracyWarning, stacklevel=2)
     return path
@@ -138,6 +139,9 @@ def _validation(
         run = partial(Study.leave_one_out, refit=refit)
         return _Validation("leave-one-out", problem, labels, len(labels), run)
     if test is not None:
+        if isinstance(test, tuple) and len(test) == 2:
+            X = as_frame(test[0])
+            test = X.assign(**{problem.response_name: as_column(test[1], "y", X).array})
         held, draws = reference.on(test, response=True)
         used = np.flatnonzero(held.weights > 0)
         if len(used) < 2:
@@ -171,96 +175,3 @@ def _choice(name: str, value: str, options: tuple[str, ...]) -> str:
     if value not in options:
         raise InputError(f"{name}={value!r} is not understood. Use one of {listing(options)}.")
     return value
-
-
-def _path(
-    reference: Reference,
-    study: Study,
-    validation: _Validation,
-    tally: Tally,
-    kl: list[float],
-    finish: Callable[..., Any],
-) -> Path:
-    problem, plan = reference.design.problem, study.plan
-    names = np.array([term.name for term in problem.terms], dtype=object)
-    order = list(dict.fromkeys(j for subset in study.subsets for j in subset))
-    subsets = [tuple(names[j] for j in order if j in subset) for subset in study.subsets]
-    entering = [
-        ", ".join(term for term in after if term not in before)
-        for before, after in zip([(), *subsets], subsets, strict=False)
-    ]
-    sizes, tested = pd.RangeIndex(len(subsets), name="size"), np.flatnonzero(tally.tested)
-    scores = tally.sums[..., tested] / tally.tested[tested]
-    if len(tested):
-        table = performance(scores, validation.problem.rows(tested), reference.family)
-    else:
-        table = pd.DataFrame(np.nan, range(len(scores)), ELPD_COLUMNS)
-    own = table.iloc[-1].drop(table.filter(like="diff").columns).rename("reference")
-    table = table.iloc[:-1].set_axis(sizes).assign(kl=kl)
-    table.insert(0, "term", entering)
-
-    proportions = None
-    if plan.validate_search:
-        shown = list(dict.fromkeys([*order, *np.argwhere(tally.entered)[:, 1].tolist()]))
-        proportions = pd.DataFrame(tally.entered[1:, shown] / tally.folds, sizes[1:], names[shown])
-    labels, pareto_k = validation.labels, None
-    refitted, unreliable = labels[tally.refitted], labels[tally.doubtful & ~tally.refitted]
-    if validation.name == "leave-one-out":
-        pareto_k = pd.Series(tally.pareto_k, labels, name="pareto_k")
-    return Path(
-        names[order].tolist(),
-        subsets,
-        table,
-        own,
-        pd.DataFrame(scores[:, 0].T, labels[tested], [*sizes, "reference"]),
-        proportions,
-        pareto_k,
-        refitted,
-        unreliable,
-        _account(reference, plan, validation.name)
-        + _doubts(reference, refitted, unreliable, tally.obstacle),
-        len(problem.candidates),
-        finish,
-    )
-
-
-def _account(reference: Reference, plan: Plan, validation: str) -> list[str]:
-    design, problem = reference.design, reference.design.problem
-    lines = [
-        f"{plan.method.capitalize()} search for {problem.response_name} ({reference.family.name}): "
-        f"{len(problem.y):,} rows, up to {plan.max_size} of {len(problem.candidates):,} terms"
-    ]
-    if design.dropped:
-        lines.append(f"{design.dropped:,} rows dropped")
-    if problem.forced:
-        lines.append(f"Always in: {listing(problem.terms[j].name for j in problem.forced)}")
-    if not validation:
-        lines.append("Not validated")
-    elif plan.validate_search:
-        lines.append(f"Validated by {validation}, with the search repeated in every fold")
-    elif validation.endswith("test rows"):
-        lines.append(f"Validated on {validation}")
-    else:
-        lines.append(f"Scored by {validation}, but the search saw every row: elpd is optimistic")
-    return lines
-
-
-def _doubts(
-    reference: Reference, refitted: pd.Index, unreliable: pd.Index, obstacle: str
-) -> list[str]:
-    def high(rows: pd.Index) -> str:
-        return (
-            f"Pareto k is above {psis.threshold(len(reference.posterior)):.2f} in "
-            f"{len(rows):,} of {len(reference.design.index):,} rows ({listing(rows)})"
-        )
-
-    lines = [f"{high(refitted)}; the reference was refitted without each"] if len(refitted) else []
-    if len(unreliable):
-        remedy = (
-            f"The reference cannot be refitted without such a row: {obstacle}"
-            if obstacle
-            else "Use more draws, or give the reference a refit= function so that those rows are "
-            "left out exactly."
-        )
-        lines.append(f"{high(unreliable)}, so their leave-one-out scores may be too good. {remedy}")
-    return lines

@@ -34,12 +34,13 @@ MODEL_PRIORS = {
 
 _KEYWORD = re.compile(
     r"\b(cv|decimal|encoding|family|include|max_size|method|missing|offset|sheet|tolerance|weights)"
-    r"""=(?:['"]([^'"]*)['"]|(\w+))?"""
+    r"""=(?:['"]([^'"]*)['"]|(-?\w+))?"""
 )
 _REWORDED = [
     (r"(?<=[a-z] )max_size\b(?!=)", "--max-size"),
     (r"give suggest_size a larger tolerance", "give a larger --tolerance"),
     (r", or raise max_steps", ""),
+    (r"Use ri.bma, or pass another sampler's draws to ri.Reference", "Use --reference bma"),
     (r"write C\(`?(.+?)`?\)(?=\.| to)", r"pass --factor '\1'"),
     (r"\('\. - `?(.+?)`?'\)", r"(--exclude '\1')"),
     (r"(mark them|Mark those cells) as missing", r"\g<0> with --na"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from refimpl.errors import InputError
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 
+_PLAIN_NUMBER = r"[+-]?(inf|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)"
 _OTHER = {".": ",", ",": "."}
 _GROUPING = " '’\u00a0\u202f"
 
@@ -25,14 +27,37 @@ def without_missing(column: Column, missing: Sequence[str]) -> Column:
     return pc.if_else(absent, None, column) if pc.any(absent).as_py() else column
 
 
-def typed(columns: dict[str, Column], decimal: str | None, usual: str | None) -> dict[str, Column]:
-    """Give each column its type.
+def typed(
+    cells: dict[str, Column], missing: Sequence[str], decimal: str | None, usual: str | None
+) -> dict[str, Column]:
+    """Give each column its type. A number in `missing` counts however it is written."""
+    codes = [float(mark) for mark in missing if re.fullmatch(_PLAIN_NUMBER, mark, re.IGNORECASE)]
+    columns, plain = dict(cells), {}
+    for name, column in cells.items():
+        # Most columns read as numbers as they stand, and are spared the search for missing cells.
+        plain[name] = None if codes else _floats(column)
+        if plain[name] is None or pc.any(pc.is_nan(plain[name])).as_py():
+            columns[name] = without_missing(column, missing)
+            plain[name] = _floats(columns[name])
+    result = _by_decimal_mark(columns, plain, decimal, usual)
+    for name, column in result.items():
+        if codes and pa.types.is_floating(column.type):
+            result[name] = pc.if_else(pc.is_in(column, pa.array(codes)), None, column)
+    return result
+
+
+def _by_decimal_mark(
+    columns: dict[str, Column],
+    plain: dict[str, Column | None],
+    decimal: str | None,
+    usual: str | None,
+) -> dict[str, Column]:
+    """Read text as numbers where possible; `plain` has the columns that read as Python's floats.
 
     A column that can be read with one decimal mark only is read with that one. For the others,
     such as a column of ``1,234``, the mark is `decimal`, or else the one that the rest of the file
     shows. Failing both, it is `usual` if that is the only mark in the column.
     """
-    plain = {name: _floats(column) for name, column in columns.items()}
     if (decimal or usual) == "." and not any(
         plain[name] is None and _marks(column) for name, column in columns.items()
     ):
@@ -59,6 +84,8 @@ def typed(columns: dict[str, Column], decimal: str | None, usual: str | None) ->
 
 def _floats(column: Column) -> Column | None:
     try:
+        if len(column) > 1000:  # a cast that fails is slow, and goes on to the last cell
+            pc.cast(column[:100], pa.float64())
         return pc.cast(column, pa.float64())
     except pa.ArrowInvalid:
         return None

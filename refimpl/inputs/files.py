@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 from collections.abc import Collection, Sequence
@@ -70,13 +71,12 @@ def read_table(
 
 def _frame(cells: _Cells, decimal: str | None, na: Sequence[str]) -> pd.DataFrame:
     columns: dict[str, Column] = {}
-    for name, text in zip(cells.header, cells.columns, strict=True):
-        column = without_missing(text, na)
+    for name, column in zip(cells.header, cells.columns, strict=True):
         if name in columns:
             raise InputError(f"More than one column is named {name!r}. Rename them.")
-        if name or column.null_count < len(column):
+        if name or without_missing(column, na).null_count < len(column):
             columns[name or f"Unnamed: {len(columns)}"] = column
-    frame = pa.table(typed(columns, decimal, cells.usual_decimal)).to_pandas()
+    frame = pa.table(typed(columns, na, decimal, cells.usual_decimal)).to_pandas()
     return frame.set_axis(cells.rows).dropna(how="all")
 
 
@@ -107,7 +107,7 @@ def _read_text(content: bytes, targets: Sequence[str], encoding: str) -> _Cells:
             f"The file is not {encoding} text. Name its encoding, such as encoding='cp1252' or "
             "encoding='utf-16', or give a workbook or a Parquet file its own suffix."
         ) from None
-    data = text.encode()
+    data = content.removeprefix(codecs.BOM_UTF8) if encoding == "utf-8" else text.encode()
     del text
     lines = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), HEADER_ROWS))
     seen: list[list[str]] = []

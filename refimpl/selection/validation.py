@@ -64,7 +64,7 @@ class Tally:
     """Held-out scores, summed over the folds that tested each row."""
 
     def __init__(self, problem: Problem, plan: Plan) -> None:
-        rows = len(problem.y)
+        self.problem, rows = problem, len(problem.y)
         self.sums = np.zeros((plan.max_size + 2, 2, rows))
         """By size and then for the reference: log predictive densities and predictive means."""
         self.tested = np.zeros(rows)
@@ -144,7 +144,7 @@ class Study:
 
     def leave_one_out(self, tally: Tally, refit: Refit | None) -> None:
         """Validate by importance sampling, or by `refit` where that fails."""
-        every, draws = np.arange(len(tally.tested)), len(self.projector.draws)
+        every, draws = np.arange(len(tally.problem.y)), len(self.projector.draws)
         blocks = chunks(len(every), draws, _BLOCK_WEIGHTS)
         for block in blocks if streams(self.projector.family, self.plan) else [slice(None)]:
             rows = every[block]

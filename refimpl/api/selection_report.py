@@ -1,0 +1,110 @@
+"""The tables and the account that `select` returns, from the arrays of its study."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refimpl.api.references import Reference
+from refimpl.inputs.messages import listing
+from refimpl.results.selection import ELPD_COLUMNS, Path, performance
+from refimpl.selection import psis
+from refimpl.selection.validation import Plan, Study, Tally
+
+
+def assemble(
+    reference: Reference,
+    study: Study,
+    tally: Tally,
+    validation: str,
+    labels: pd.Index,
+    kl: list[float],
+    finish: Callable[..., Any],
+) -> Path:
+    """`validation` names the method, and `labels` the rows that it may hold out."""
+    problem, plan = reference.design.problem, study.plan
+    names = np.array([term.name for term in problem.terms], dtype=object)
+    order = list(dict.fromkeys(j for subset in study.subsets for j in subset))
+    subsets = [tuple(names[j] for j in order if j in subset) for subset in study.subsets]
+    entering = [
+        ", ".join(term for term in after if term not in before)
+        for before, after in zip([(), *subsets], subsets, strict=False)
+    ]
+    sizes, tested = pd.RangeIndex(len(subsets), name="size"), np.flatnonzero(tally.tested)
+    scores = tally.sums[..., tested] / tally.tested[tested]
+    if len(tested):
+        table = performance(scores, tally.problem.rows(tested), reference.family)
+    else:
+        table = pd.DataFrame(np.nan, range(len(scores)), ELPD_COLUMNS)
+    own = table.iloc[-1].drop(table.filter(like="diff").columns).rename("reference")
+    table = table.iloc[:-1].set_axis(sizes).assign(kl=kl)
+    table.insert(0, "term", entering)
+
+    proportions = None
+    if plan.validate_search:
+        shown = list(dict.fromkeys([*order, *np.argwhere(tally.entered)[:, 1].tolist()]))
+        proportions = pd.DataFrame(tally.entered[1:, shown] / tally.folds, sizes[1:], names[shown])
+    pareto_k = None
+    refitted, unreliable = labels[tally.refitted], labels[tally.doubtful & ~tally.refitted]
+    if validation == "leave-one-out":
+        pareto_k = pd.Series(tally.pareto_k, labels, name="pareto_k")
+    return Path(
+        names[order].tolist(),
+        subsets,
+        table,
+        own,
+        pd.DataFrame(scores[:, 0].T, labels[tested], [*sizes, "reference"]),
+        proportions,
+        pareto_k,
+        refitted,
+        unreliable,
+        _account(reference, plan, validation)
+        + _doubts(reference, refitted, unreliable, tally.obstacle),
+        len(problem.candidates),
+        finish,
+    )
+
+
+def _account(reference: Reference, plan: Plan, validation: str) -> list[str]:
+    design, problem = reference.design, reference.design.problem
+    lines = [
+        f"{plan.method.capitalize()} search for {problem.response_name} ({reference.family.name}): "
+        f"{len(problem.y):,} rows, up to {plan.max_size} of {len(problem.candidates):,} terms"
+    ]
+    if design.dropped:
+        lines.append(f"{design.dropped:,} rows dropped")
+    if problem.forced:
+        lines.append(f"Always in: {listing(problem.terms[j].name for j in problem.forced)}")
+    if not validation:
+        lines.append("Not validated")
+    elif plan.validate_search:
+        lines.append(f"Validated by {validation}, with the search repeated in every fold")
+    elif validation.endswith("test rows"):
+        lines.append(f"Validated on {validation}")
+    else:
+        lines.append(f"Scored by {validation}, but the search saw every row: elpd is optimistic")
+    return lines
+
+
+def _doubts(
+    reference: Reference, refitted: pd.Index, unreliable: pd.Index, obstacle: str
+) -> list[str]:
+    def high(rows: pd.Index) -> str:
+        return (
+            f"Pareto k is above {psis.threshold(len(reference.posterior)):.2f} in "
+            f"{len(rows):,} of {len(reference.design.index):,} rows ({listing(rows)})"
+        )
+
+    lines = [f"{high(refitted)}; the reference was refitted without each"] if len(refitted) else []
+    if len(unreliable):
+        remedy = (
+            f"The reference cannot be refitted without such a row: {obstacle}"
+            if obstacle
+            else "Use more draws, or give the reference a refit= function so that those rows are "
+            "left out exactly."
+        )
+        lines.append(f"{high(unreliable)}, so their leave-one-out scores may be too good. {remedy}")
+    return lines
