@@ -73,8 +73,17 @@ def test_errors_cover_as_often_as_they_claim(design):
         rng = np.random.default_rng(seed)
         found = sample_scored(exact.space, exact.scorer, rng, Run(1), None, 0.004)
         z.append((found.inclusion - exact.posterior.inclusion) / found.inclusion_error)
-    # The terms of one run err together, so 40 runs measure the coverage to about 0.035.
-    assert np.mean(np.abs(z) < 1.96) > 0.88 and np.std(z) < 1.25
+    assert np.mean(np.abs(z) < 1.96) > 0.9 and np.abs(z).max() < 5 and np.std(z) < 1.25
+
+
+def test_terms_without_control_variates():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 60))
+    y = binary(1.5 * X[:, 0] + X[:, 1], rng)
+    exact = ri.bma(X, y, family="binomial", max_size=2)
+    fit = ri.bma(X, y, family="binomial", max_size=2, method="mcmc", tolerance=0.01, rng=0)
+    assert np.all((fit.inclusion - exact.inclusion).abs() <= 4 * fit.inclusion_error)
+    assert fit.top_models(2000)["probability"].sum() <= 1 + 1e-12
 
 
 def test_a_spent_budget_is_said_and_threads_change_nothing():

@@ -21,6 +21,7 @@ CHAINS = 4
 STANDARD_ERROR = 0.002
 _BINS = 64  # a chain's batches are pooled into between half this many bins and this many
 _FOLLOWED = 96  # the most terms that get control variates
+_SKEW_ALLOWANCE = 1.5  # skewness s stretches a t statistic's tail at z by about 1 + s z / 3
 
 Advance: TypeAlias = Callable[[Any, np.random.Generator, Ints], tuple[Any, list[Batch]]]
 """Takes a chain's state, a generator and the terms to follow. Runs for a fraction of a second,
@@ -49,8 +50,8 @@ class Sampled(Posterior):
         logs = self.log_weight(self.models[common])
         best = np.argsort(-logs, kind="stable")
         exact = np.exp(logs[best] - logs.max())
-        heavy = max(1, np.count_nonzero(self.weights * len(self.weights) > 5))
-        exact *= self.weights[common[best[:heavy]]].sum() / exact[:heavy].sum()
+        heavy = max(1, np.count_nonzero(self.weights > min(5 / len(self.weights), 0.002)))
+        exact /= max(exact[:heavy].sum() / self.weights[common[best[:heavy]]].sum(), exact.sum())
         return unpack(self.models[common[best[:count]]], len(self.inclusion)), exact[:count]
 
 
@@ -204,6 +205,8 @@ def _ratio(sums: Floats, time: Floats) -> tuple[Floats, Floats]:
     """Σ sums / Σ time over chains and bins, with Geyer's initial-sequence standard error.
 
     Residuals are about the mean of all chains, so chains that disagree show as autocorrelation.
+    A run that meets too few of a term's rare bursts understates both its probability and its
+    variance, so the error is widened by the estimate's skewness, which is 1 / √k for k bursts.
     """
     estimate = sums.sum(axis=(0, 1)) / time.sum()
     residuals = sums - time[..., None] * estimate
@@ -220,7 +223,11 @@ def _ratio(sums: Floats, time: Floats) -> tuple[Floats, Floats]:
         pair = lagged(lag, open_) + lagged(lag + 1, open_)
         open_ = open_[pair > 0]
         variance[open_] += 2 * pair[pair > 0]
-    return estimate, np.sqrt(np.maximum(variance, plain)) / time.sum()
+    variance = np.maximum(variance, plain)
+    # A burst that spans m bins makes the variance m times, and the third moment m² times, as large.
+    third = np.einsum("cbj,cbj,cbj->j", residuals, residuals, residuals)
+    skewness = np.minimum(np.abs(third) * np.sqrt(variance) / (plain**2 + 1e-300), 1)
+    return estimate, np.sqrt(variance) * (1 + _SKEW_ALLOWANCE * skewness) / time.sum()
 
 
 def _distinct(batches: list[Batch]) -> tuple[Array, Floats]:

@@ -91,7 +91,7 @@ class GlmScorer(Scorer):
     def seconds(self) -> float:
         k = self.forced + min(len(self.owners) / 2, 12)
         slowdown = 100 if self.backend == "reference" else 1
-        slowdown *= 5 if self.least == LEAST_IF_WIDE else 1  # many models get the steady prior
+        slowdown *= 8 if self.least == LEAST_IF_WIDE else 1  # many models get the steady prior
         return slowdown * (2e-6 + len(self.data.y) * (8 + k + k * k / 8) * 1e-9)
 
     def log_marginal(self, models: Bools) -> Floats:
@@ -223,10 +223,8 @@ class GlmScorer(Scorer):
         doubt = np.einsum("mc,mc->m", weights, (shrinkage - average) ** 2)[:, None]
         factor = np.where(slopes, average, 1)
         both = roots @ np.stack([factor * whitened, slopes * whitened], axis=2)
-        variance = (np.square(roots, out=roots) @ factor[..., None])[..., 0] + doubt * both[
-            ..., 1
-        ] ** 2
-        return both[..., 0], variance
+        given_g = (np.square(roots, out=roots) @ factor[..., None])[..., 0]
+        return both[..., 0], given_g + doubt * both[..., 1] ** 2
 
     def _no_null_fit(self, problem: Problem, null: Fits) -> InputError:
         if self.forced == 1 or np.ptp(problem.y) == 0:

@@ -7,6 +7,7 @@ leave show as disagreement between chains, as it would with one walker each.
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from refimpl._types import Array, Bools, Floats, Ints
 from refimpl.averaging.chains import CHAINS, average_chains
 from refimpl.averaging.listing import average_listed, log_weights
 from refimpl.averaging.posterior import Posterior, Run
+from refimpl.averaging.scored_controls import Controls
 from refimpl.averaging.scored_moves import Moves
 from refimpl.averaging.space import Space, no_models, pack, unpack
 from refimpl.priors.base import Scorer
@@ -24,9 +26,9 @@ from refimpl.reference.birth_death import Batch
 
 _BATCHES = 8  # in a round
 _SAMPLES = 4  # of each walker's models in a batch
-_FOLLOWED = 48
+_FEWEST_FOLLOWED, _MOST_FOLLOWED = 16, 48
 _CACHE_BYTES = 2**24
-_BUDGET_SECONDS = 240
+_BUDGET_SECONDS = 180
 
 
 @dataclass
@@ -36,29 +38,19 @@ class _Flock:
     models: Array
     logs: Floats
     inclusion: Floats
-    squares: Floats
-    """Running means, over `batches` batches, of each term's probability given the others and of
-    its square."""
+    """A running estimate, over `batches` batches, that sets the rates of proposals."""
     batches: int = 0
-    followed: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
-    """The terms that get control variates."""
-    products: Floats = field(default_factory=lambda: np.zeros((1, 1)))
-    """The sum of outer products of their [drifts, probabilities, 1]."""
+    controls: Controls = field(default_factory=lambda: Controls(np.zeros(0, dtype=np.intp)))
     cache: dict[bytes, float] = field(default_factory=dict)
 
-    @property
-    def variance(self) -> Floats:
-        """Of each term's probability given the others."""
-        return self.squares - self.inclusion**2
-
     def follow(self) -> None:
-        """Take on the terms that vary most. Each change starts the regression again."""
-        variance = self.variance
-        worst = np.argsort(-variance, kind="stable")[:_FOLLOWED]
-        urgent = worst[: _FOLLOWED // 2]
-        if not np.isin(urgent[variance[urgent] > 0.003], self.followed).all():
-            self.followed = worst[variance[worst] > 0.001]
-            self.products = np.zeros((3 * len(self.followed) + 1,) * 2)
+        """Give control variates to the terms most in doubt. A change starts their fit again."""
+        doubt = self.inclusion * (1 - self.inclusion)
+        worst, most = np.argsort(-doubt, kind="stable")[:_MOST_FOLLOWED], doubt.max()
+        urgent = worst[: _MOST_FOLLOWED // 2]
+        if not np.isin(urgent[doubt[urgent] >= most / 3], self.controls.terms).all():
+            count = max(_FEWEST_FOLLOWED, np.count_nonzero(doubt > most / 6))
+            self.controls = Controls(worst[:count])
 
 
 def sample_scored(
@@ -86,7 +78,7 @@ def sample_scored(
     if best.logs[0] == -np.inf:
         raise no_models()
     # Starts stay apart if they might all matter. A hopeless one could only trap its chain.
-    flocks = [f if f.logs[0] > best.logs[0] - 15 else replace(best, cache={}) for f in flocks]
+    flocks = [f if f.logs[0] > best.logs[0] - 15 else deepcopy(best) for f in flocks]
     result = average_chains(space, scorer, sampler.advance, flocks, rng, budget, run, target)
     # What no walker met leaves no trace in the errors, and may be as common as three in all.
     unseen = min(3 / (walkers * sum(flock.batches for flock in flocks)), target / 10)
@@ -117,77 +109,63 @@ class _Sampler:
         chances = expit(logs - max(log, -1e300))
         inclusion = np.abs(unpack(model, len(singles))[0] - chances)
         flock = np.repeat(model, self.walkers, axis=0), np.full(self.walkers, log)
-        return _Flock(*flock, inclusion, inclusion, cache=cache)
+        return _Flock(*flock, inclusion, cache=cache)
 
     def advance(
         self, flock: _Flock, rng: np.random.Generator, _: Ints
     ) -> tuple[_Flock, list[Batch]]:
         if not flock.batches:
             for _warm_up in range(_BATCHES // 2):
-                flock.follow()
-                self._batch(flock, rng)
-        flock.follow()
-        return flock, [self._batch(flock, rng) for _batch in range(_BATCHES)]
+                self._run(flock, rng, 1)
+        return flock, self._run(flock, rng, _BATCHES)
 
-    def _batch(self, flock: _Flock, rng: np.random.Generator) -> Batch:
+    def _run(self, flock: _Flock, rng: np.random.Generator, count: int) -> list[Batch]:
+        """Batches under fixed rules: rules that followed the walkers closely would bias them."""
+        flock.follow()
+        flock.controls.refit()
         # Terms are proposed at the rates that would suit them if they were independent.
         odds = (flock.inclusion + 1e-9) / (1 + 1e-9 - flock.inclusion)
-        births = np.clip(odds, min(0.05, 2 / self.space.terms), 1)
-        deaths = np.clip(1 / odds, 0.1, 1)
-        seen = []
-        for _ in range(_SAMPLES):
-            for _ in range(self.stride):
-                models = unpack(flock.models, self.space.terms)
-                moves, log_ratio = self.moves.propose(models, births, deaths, rng)
-                proposals = self.moves.apply(flock.models, moves)
-                logs = self._weigh(proposals, flock.cache)
-                accept = logs - flock.logs + log_ratio > -rng.exponential(size=self.walkers)
-                flock.models = np.where(accept[:, None], proposals, flock.models)
-                flock.logs = np.where(accept, logs, flock.logs)
+        rates = np.clip(odds, min(0.05, 2 / self.space.terms), 1), np.clip(1 / odds, 0.1, 1)
+        return [self._batch(flock, rates, rng) for _ in range(count)]
+
+    def _batch(
+        self, flock: _Flock, rates: tuple[Floats, Floats], rng: np.random.Generator
+    ) -> Batch:
+        """A term's estimate is its share of the steps, and a followed term's improves on that."""
+        models, followed = unpack(flock.models, self.space.terms), flock.controls.terms
+        steps, visits, seen = _SAMPLES * self.stride, np.zeros(models.shape, np.uint8), []
+        for _ in range(steps):
+            moves, log_ratio = self.moves.propose(models, *rates, rng)
+            proposals = self.moves.apply(flock.models, moves)
+            logs = self._weigh(proposals, flock.cache)
+            accept = logs - flock.logs + log_ratio > -rng.exponential(size=self.walkers)
+            flock.models = np.where(accept[:, None], proposals, flock.models)
+            flock.logs = np.where(accept, logs, flock.logs)
+            visits += (models := unpack(flock.models, self.space.terms))
             seen.append(flock.models)
-        inclusion, looks = self._measure(flock, rng)
-        sample = np.concatenate(seen)
-        weights = np.full(len(sample), 1 / len(sample))
-        return Batch(len(sample) * self.stride + looks, 1.0, inclusion, sample, weights)
 
-    def _measure(self, flock: _Flock, rng: np.random.Generator) -> tuple[Floats, int]:
-        """An unbiased estimate of the inclusion probabilities, and how many models it took.
-
-        It averages each term's probability given the others, and adds control variates: under the
-        posterior, the net rate at which any reversible process would bring a term in has mean
-        zero, and these drifts predict the swings among rival terms.
-        """
-        models, followed = unpack(flock.models, self.space.terms), flock.followed
-        # A term whose probability hardly varies is looked at by few of the walkers.
-        wanted = np.maximum(flock.variance / 0.015, 8 / self.space.terms)
-        lookers = np.ceil(self.walkers * np.minimum(wanted, 1))
-        lookers[followed] = self.walkers
-        turns = np.arange(self.walkers)[:, None] + rng.integers(self.walkers, size=len(lookers))
-        walker, term = np.nonzero(turns % self.walkers < lookers)
-        chances = np.zeros(models.shape)
-        chances[walker, term] = np.abs(models[walker, term] - self._rates(flock, walker, term))
-        inclusion, squares = chances.sum(axis=0) / lookers, (chances**2).sum(axis=0) / lookers
-        flock.batches += 1
-        share = 2 / (flock.batches + 1.1)  # later batches count for more
-        # Where the walkers are is known for free, and shows what the few lookers may have missed.
-        blend = (1 - lookers / self.walkers) / 10
-        present = blend * models.mean(axis=0)
-        flock.inclusion = (1 - share) * flock.inclusion + share * (
-            (1 - blend) * inclusion + present
+        shares, present = visits / steps, models[:, followed]
+        walker, term = np.indices(present.shape).reshape(2, -1)
+        chances = np.abs(
+            present - self._rates(flock, walker, followed[term]).reshape(-1, len(followed))
         )
-        flock.squares = (1 - share) * flock.squares + share * ((1 - blend) * squares + present)
-
         joint, looks = self._joint_drifts(flock, models)
-        drifts = np.hstack([chances[:, followed] - models[:, followed], joint[:, followed]])
-        inclusion[followed] -= drifts.mean(axis=0) @ _multiples(flock.products)
-        table = np.hstack([drifts, chances[:, followed], np.ones((self.walkers, 1))])
-        flock.products = flock.products + table.T @ table
-        return inclusion, len(walker) + looks
+        drifts = np.hstack([chances - present, joint[:, followed]])
+        inclusion, plain = shares.mean(axis=0), shares.mean(axis=0)
+        inclusion[followed] = flock.controls.estimate(chances, drifts, shares[:, followed])
+
+        plain[followed] = (plain[followed] + chances.mean(axis=0)) / 2
+        flock.batches += 1
+        # Later batches count for more.
+        flock.inclusion = flock.inclusion + 2 / (flock.batches + 3) * (plain - flock.inclusion)
+        sample = np.concatenate(seen[self.stride - 1 :: self.stride])
+        weights = np.full(len(sample), 1 / len(sample))
+        return Batch(self.walkers * steps + chances.size + looks, 1.0, inclusion, sample, weights)
 
     def _joint_drifts(self, flock: _Flock, models: Bools) -> tuple[Floats, int]:
         """Each term's net rate of entry by the swaps and families that touch a followed term."""
         terms, likeness = self.moves.terms, self.moves.likeness
-        moves = np.flatnonzero((likeness > 0.2) & np.isin(terms, flock.followed).any(axis=1))
+        moves = np.flatnonzero((likeness > 0.2) & np.isin(terms, flock.controls.terms).any(axis=1))
         real = terms[moves] >= 0
         inside = models[:, terms[moves]] & real
         counts = inside.sum(axis=2)
@@ -215,17 +193,6 @@ class _Sampler:
             logs = log_weights(self.space, self.scorer, packed[list(new.values())])
             cache.update(zip(new, logs.tolist(), strict=True))
         return np.array([cache[key] for key in keys], dtype=float)
-
-
-def _multiples(products: Floats) -> Floats:
-    """The regression of the followed terms' probabilities on the drifts, in earlier batches."""
-    count, rows = 2 * (len(products) // 3), products[-1, -1]
-    means = products[-1, count:-1] / max(rows, 1)
-    covariance = products[:count, count:-1] - np.outer(products[-1, :count], means)
-    # The ridge keeps a drift that is nearly always tiny, and owes its zero mean to rare events,
-    # from being blown up.
-    ridge = (0.5 + 1e-3 * rows) * np.eye(count)
-    return np.linalg.solve(products[:count, :count] + ridge, covariance).astype(float)
 
 
 def _random_model(space: Space, size: int, rng: np.random.Generator) -> Bools:
