@@ -132,3 +132,14 @@ def test_a_ball_with_too_many_models_is_refused():
     assert 0 < ri.diagnostics.ball_mass(fit, fit.inclusion.index[:2], 0.5).prior < 1
     with pytest.raises(ri.InputError, match="max_size"):
         ri.diagnostics.ball_mass(fit, [], 0.5, "predictive")
+
+
+def test_a_small_ball_among_many_terms_under_an_ordinary_prior():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 40))
+    y = 2 * X[:, 0] + rng.normal(size=100)
+    prior = ri.model_priors.Bernoulli(0.01)
+    fit = ri.bma(X, y, model_prior=prior, method="mcmc", tolerance=0.02, rng=0)
+    # Within this radius are x0 alone, no term, and x0 with one more.
+    wanted = 0.01 * 0.99**39 + 0.99**40 + 39 * 0.01**2 * 0.99**38
+    assert ri.diagnostics.ball_mass(fit, ["x0"], 0.71).prior == pytest.approx(wanted)

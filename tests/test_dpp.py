@@ -236,3 +236,9 @@ COPIES = [[1, 1, 0], [1, 1, 0], [0, 0, 1]]
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ri.InputError, match=message):
         call()
+
+
+def test_a_zero_that_rounding_made_negative_is_zero():
+    assert ri.dpp.LEnsemble(np.diag([1, -1e-18])).size_distribution == pytest.approx([0.5, 0.5, 0])
+    with pytest.raises(ri.InputError, match="positive semidefinite"):
+        ri.dpp.LEnsemble([[-1e-18]])

@@ -14,6 +14,7 @@ from scipy.special import gammaln, logsumexp, softmax
 import refimpl as ri
 from refimpl import priors
 from refimpl.priors.kummer import LogKummer
+from refimpl.reference import compatible, spike_slab
 
 HALD = ri.datasets.load("hald")
 UNIFORM = ri.model_priors.Uniform()
@@ -375,3 +376,32 @@ def test_conjugate_kl_tends_to_a_known_variance():
     D = 13 * y.var() * np.corrcoef(X[:, 0], y)[0, 1] ** 2
     known = stats.norm.logpdf(y, y.mean(), np.sqrt(D / 13)).sum()
     assert fit.log_marginal([]) == pytest.approx(known, abs=1e-8)
+
+
+def test_fits_agree_with_the_functions_that_the_theorems_prove():
+    """These priors fit by QR, so the proved formulas must be tied to them."""
+    rng = np.random.default_rng(0)
+    X, y, b, S = rng.normal(size=(15, 3)), rng.normal(size=15), rng.normal(size=4), [0, 1, 3]
+    design = np.c_[np.ones(15), X]
+
+    def fitted(prior):
+        return ri.bma(X, y, prior=prior).log_marginal(["x0", "x2"])
+
+    def evidence(included):
+        variances = spike_slab.prior_variances(np.array(included), 0.01, 2)
+        det, form = spike_slab.ridge_evidence(X - X.mean(axis=0), y - y.mean(), variances)
+        return -np.log(det) / 2 - 7 * np.log(form)
+
+    wanted = evidence([True, False, True]) - evidence([False] * 3)
+    assert fitted(ri.priors.SpikeSlab(0.01, 2)) == pytest.approx(wanted, abs=1e-10)
+
+    stated = {"g": 9, "d": 3, "a": 2, "mean": pd.Series(b)}  # with no names, it is read in order
+    R, D, C = compatible.distances(design[:, S], y, design @ b)
+    wanted = compatible.log_marginal(*compatible.jeffreys(9, 3, 2, 15, 1, D), 15, 3, R, C)
+    assert fitted(ri.priors.Compatible("jeffreys", **stated)) == pytest.approx(wanted, abs=1e-10)
+
+    mean, covariance = compatible.marginal(design, S, b, 9)
+    V, gap = np.eye(15) + design[:, S] @ covariance @ design[:, S].T, y - design[:, S] @ mean
+    form = gap @ np.linalg.solve(V, gap)
+    wanted = compatible.log_student(np.linalg.slogdet(V)[1], form, 3, 2, 15)
+    assert fitted(ri.priors.Compatible("marginal", **stated)) == pytest.approx(wanted, abs=1e-10)

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from refimpl._backend import twin
+from refimpl._checks import require_count
 from refimpl._types import Array, Bools, Floats, Seed
 from refimpl.averaging.engine import average
 from refimpl.averaging.geometry import reduce
@@ -28,7 +29,6 @@ from refimpl.problem import Problem, Term
 from refimpl.reference import distances, linalg
 from refimpl.reference.tolerance import RANK_TOLERANCE
 from refimpl.results.averaging import Average
-from refimpl.results.checks import require_count
 
 __all__ = ["BallMass", "ball_mass", "duplication_test", "predictive_distance", "subspace_distance"]
 
@@ -99,7 +99,7 @@ def ball_mass(
     inside = _ball(space, Q / np.linalg.norm(Q, axis=0), y, float(radius))
 
     nearby = space
-    if space.volume and y is None:  # each term then adds rank, and each extra rank adds 1/2 to d²
+    if y is None and _each_term_adds_rank(space):  # and each extra rank adds 1/2 to d²
         small = np.arange(space.terms + 1) <= Q.shape[1] + 2 * min(radius, 1e6) ** 2 + 1e-9
         nearby = replace(space, log_size=np.where(small, space.log_size, -np.inf))
     listed = (
@@ -166,6 +166,8 @@ def duplication_test(
     if model_priors is None:
         usual = [fit.model_prior, Uniform(), BetaBinomial(), DPP(), Dilution()]
         model_priors = [usual[0], *(other for other in usual[1:] if repr(other) != repr(usual[0]))]
+    elif isinstance(model_priors, str) or not isinstance(model_priors, Iterable):
+        model_priors = [model_priors]
     j, p = problem.candidates.index(chosen[0]), len(names)
     copied, generator = _with_copies(problem, chosen[0], copies), np.random.default_rng(rng)
 
@@ -178,7 +180,7 @@ def duplication_test(
         return prior, posterior.any_of(terms), np.delete(posterior.inclusion, terms)
 
     labels, rows = [], []
-    for one in model_priors if isinstance(model_priors, Iterable) else [model_priors]:
+    for one in model_priors:
         before = measure(problem, one, [j])
         extended = one.for_copies(names, [*range(p), *[j] * copies])
         after = measure(copied, extended, [j, *range(p, p + copies)])
@@ -214,10 +216,8 @@ def _response(fit: Average) -> Floats:
 
 def _ball(space: Space, Q: Floats, y: Floats | None, radius: float) -> Callable[[Bools], Bools]:
     """A test of many models at once, from residuals alone. Q is the centre's orthonormal basis."""
-    columns, kernel = (
-        np.ascontiguousarray(space.geometry.basis.T),
-        twin("least_squares", space.backend),
-    )
+    columns = np.ascontiguousarray(space.geometry.basis.T)
+    kernel = twin("least_squares", space.backend)
     # The slack keeps a model that is on the boundary, or a copy at radius 0, inside.
     limit = min(radius, 1e6) ** 2 * (1 + 1e-12) + (RANK_TOLERANCE**2 if y is None else 1e-14)
 
@@ -236,6 +236,12 @@ def _ball(space: Space, Q: Floats, y: Floats | None, radius: float) -> Callable[
         return near
 
     return inside
+
+
+def _each_term_adds_rank(space: Space) -> bool:
+    """Whether the prior bars models with a redundant term, or there are none."""
+    basis = space.geometry.basis
+    return space.volume or np.linalg.matrix_rank(basis, 1e-6) == basis.shape[1]
 
 
 def _most_models(space: Space) -> int:
@@ -258,7 +264,7 @@ def _log_total(fit: Average, space: Space) -> float:
         parts = [np.logaddexp.reduce(space.log_prior(m)) for m in _chunks(fit, space, listed)]
         return float(np.logaddexp.reduce(parts))
     if kernels:
-        totals = LEnsemble.from_features(kernels[0], np.exp(space.log_in / 2))._state.log_totals
+        totals = LEnsemble.from_features(kernels[0], np.exp(space.log_in / 2)).state.log_totals
     else:
         totals = np.append(0, np.full(space.max_size, -np.inf))
         for weight in space.log_in:

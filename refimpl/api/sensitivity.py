@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from refimpl._checks import require_count
 from refimpl.api.averaging import bma
 from refimpl.errors import InputError
 from refimpl.priors import STRATEGIES, Compatible
-from refimpl.results.checks import require_count
 
 
 def sensitivity(

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from refimpl._backend import twin
+from refimpl._checks import require_count
 from refimpl._parallel import ordered_map
 from refimpl._types import Backend, Floats, Ints, Seed
-from refimpl.dpp._factor import Factor, log_of, real_array
-from refimpl.dpp._state import State
+from refimpl.dpp.factor import Factor, log_of, real_array
+from refimpl.dpp.state import State
 from refimpl.errors import InputError
 from refimpl.reference.spectral import Spectrum
 
@@ -33,6 +33,11 @@ class LEnsemble:
     L : array of shape (N, N)
         Symmetric and positive semidefinite. It may be singular.
 
+    Attributes
+    ----------
+    state : State
+        The factored kernel, the size weights and the items held in or out.
+
     Examples
     --------
     >>> import refimpl as ri
@@ -44,7 +49,7 @@ class LEnsemble:
     """
 
     def __init__(self, L: ArrayLike) -> None:
-        self._state = State.of(Factor.of_kernel(L))
+        self.state = State.of(Factor.of_kernel(L))
 
     @classmethod
     def from_features(cls, V: ArrayLike, quality: ArrayLike | None = None) -> LEnsemble:
@@ -69,21 +74,21 @@ class LEnsemble:
     @classmethod
     def _of(cls, state: State) -> LEnsemble:
         law = cls.__new__(cls)
-        law._state = state
+        law.state = state
         return law
 
     @property
     def n_items(self) -> int:
         """N, the size of the ground set."""
-        return len(self._state.whole.log_quality)
+        return len(self.state.whole.log_quality)
 
     @property
     def rank(self) -> int:
         """The size of the largest set with det L_S > 0, among the items not held out."""
-        return len(self._state.included) + len(self._state.free.features)
+        return len(self.state.included) + len(self.state.free.features)
 
     def __repr__(self) -> str:
-        state, sizes = self._state, self._state.possible_sizes
+        state, sizes = self.state, self.state.possible_sizes
         held = (("included", state.included), ("excluded", state.excluded))
         notes = "".join(f", {len(items)} {name}" for name, items in held if len(items))
         span = f"size {sizes[0]}" if len(sizes) == 1 else f"sizes {sizes[0]} to {sizes[-1]}"
@@ -91,29 +96,29 @@ class LEnsemble:
 
     def given_size(self, k: int) -> LEnsemble:
         """The k-DPP: this law given that exactly k items are drawn."""
-        k = _count("k", k)
+        k = require_count("k", k, 0)
         if k > self.rank:
             raise InputError(
                 f"k={k} is above the rank of the kernel, {self.rank}, so every set of {k} items "
                 f"has probability zero. Use k of at most {self.rank}."
             )
-        if k not in self._state.possible_sizes:
+        if k not in self.state.possible_sizes:
             raise InputError(f"k={k} has probability zero under {self!r}. Use a possible size.")
         log_size = np.where(np.arange(self.n_items + 1) == k, 0, -np.inf)
-        return self._of(replace(self._state, log_size=log_size))
+        return self._of(replace(self.state, log_size=log_size))
 
     def with_size_prior(self, size_prior: ArrayLike) -> LEnsemble:
         """Draw a size k with probability proportional to ``size_prior[k]``, then from the k-DPP.
 
         Sizes past the end of `size_prior`, and sizes that the kernel rules out, get probability 0.
         """
-        totals = np.append(np.full(len(self._state.included), -np.inf), self._state.log_totals)
+        totals = np.append(np.full(len(self.state.included), -np.inf), self.state.log_totals)
         log_size = log_size_weights(size_prior, totals, self.n_items)
-        return self._of(replace(self._state, log_size=log_size))
+        return self._of(replace(self.state, log_size=log_size))
 
     def given(self, include: Iterable[int] = (), exclude: Iterable[int] = ()) -> LEnsemble:
         """This law given that some items are in and others out. Items keep their numbers."""
-        state = self._state
+        state = self.state
         included = np.union1d(state.included, self._items("include", include))
         excluded = np.union1d(state.excluded, self._items("exclude", exclude))
         if len(both := np.intersect1d(included, excluded)):
@@ -134,7 +139,7 @@ class LEnsemble:
 
     def log_prob(self, S: Iterable[int]) -> float:
         """The log probability of drawing exactly the items S; -inf if they are redundant."""
-        return self._state.log_prob(self._items("S", S))
+        return self.state.log_prob(self._items("S", S))
 
     def prob(self, S: Iterable[int]) -> float:
         """The probability of drawing exactly the items S."""
@@ -143,21 +148,21 @@ class LEnsemble:
     @property
     def size_distribution(self) -> Floats:
         """The probability of each size from 0 to N."""
-        free, fixed = self._state.free_sizes, len(self._state.included)
+        free, fixed = self.state.free_sizes, len(self.state.included)
         return np.pad(free, (fixed, self.n_items + 1 - fixed - len(free)))
 
     @property
     def inclusion(self) -> Floats:
         """The probability that each item is drawn."""
-        U = self._state.free.spectrum.vectors
-        inclusion = np.einsum("ij,ij,j->i", U, U, self._state.eigenvector_inclusion)
-        inclusion[self._state.included] = 1
+        U = self.state.free.spectrum.vectors
+        inclusion = np.einsum("ij,ij,j->i", U, U, self.state.eigenvector_inclusion)
+        inclusion[self.state.included] = 1
         return np.minimum(inclusion, 1)
 
     @property
     def marginal_kernel(self) -> Floats:
         """M = L (I + L)⁻¹, whose minor on T is the probability that a draw contains T."""
-        state = self._state
+        state = self.state
         if state.log_size is not None:
             raise InputError(
                 "With a fixed size or a size prior, no matrix gives the marginals as its minors. "
@@ -178,7 +183,7 @@ class LEnsemble:
 
         Finding the most probable set is NP-hard, and this may miss it.
         """
-        return self._state.greedy()
+        return self.state.greedy()
 
     def sample(
         self, n: int = 1, rng: Seed = None, *, backend: Backend = "cython", n_jobs: int = -1
@@ -188,9 +193,10 @@ class LEnsemble:
         The same `rng` gives the same draws for any `n_jobs`. The backends draw from the same law,
         but not the same sets.
         """
-        state, generator = self._state, np.random.default_rng(rng)
-        twin("spectral", backend)
-        sizes = generator.choice(len(state.free_sizes), _count("n", n), p=state.free_sizes)
+        state, generator = self.state, np.random.default_rng(rng)
+        require_count("n", n, 0)
+        twin("spectral", backend)  # refuses an unknown backend even if nothing is drawn
+        sizes = generator.choice(len(state.free_sizes), n, p=state.free_sizes)
         step = 1 + 2**26 // (int(sizes.max(initial=0)) + 20) ** 3  # tasks of some 10 ms
         tasks = [(sizes[i : i + step], generator.integers(2**63)) for i in range(0, n, step)]
         state.free.spectrum.cumulative  # noqa: B018  (built here once, not by each worker)
@@ -233,9 +239,3 @@ def _draw(
     items = twin("spectral", backend).draw(spectrum, sizes, np.random.default_rng(seed))
     draws = [items[a:b] for a, b in pairwise([0, *sizes.cumsum().tolist()])]
     return [np.sort(np.concatenate([included, S])) for S in draws] if len(included) else draws
-
-
-def _count(name: str, value: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
-        raise InputError(f"{name}={value!r} cannot be used. Give a whole number of at least 0.")
-    return int(value)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from refimpl._backend import twin
 from refimpl._types import Backend, Floats
-from refimpl.dpp._factor import log_of
 from refimpl.dpp.ensemble import LEnsemble, log_size_weights
+from refimpl.dpp.factor import log_of
 from refimpl.errors import InputError
 from refimpl.model_priors._by_term import ByTerm, by_term, numbers_in, positions
 from refimpl.model_priors._spectrum import spectrum
@@ -78,8 +78,8 @@ class DPP(ModelPrior):
                 "for each term that is not forced; a factor is one term."
             )
         if self.quality is not None:
-            dpp = LEnsemble.from_features(dpp._state.whole.columns(), quality)
-        state = (dpp if self.size_prior is None else dpp.with_size_prior(self.size_prior))._state
+            dpp = LEnsemble.from_features(dpp.state.whole.columns(), quality)
+        state = (dpp if self.size_prior is None else dpp.with_size_prior(self.size_prior)).state
         log_in, log_out = 2 * state.whole.log_quality, np.zeros(p)
         log_in[state.excluded] = log_out[state.included] = -np.inf
         log_size = np.zeros(p + 1) if state.log_size is None else state.log_size.copy()
@@ -91,7 +91,7 @@ class DPP(ModelPrior):
     def for_copies(self, terms: tuple[str, ...], originals: list[int]) -> ModelPrior:
         L, quality = _aligned(self.L, terms), self.quality
         if isinstance(L, LEnsemble):
-            state = L._state
+            state = L.state
             copied = LEnsemble.from_features(state.whole.columns()[:, originals]).given(
                 state.included, np.flatnonzero(np.isin(originals, state.excluded))
             )
@@ -115,7 +115,7 @@ def _log_totals(geometry: Geometry, log_in: Floats, backend: Backend) -> Floats:
     """The log of the total weighted volume of the models of each size."""
     basis, starts = geometry.basis, geometry.starts
     if basis.shape[1] == len(log_in):
-        return LEnsemble.from_features(basis, np.exp(log_in / 2))._state.log_totals
+        return LEnsemble.from_features(basis, np.exp(log_in / 2)).state.log_totals
     if basis.shape[1] > _MOST_LISTED:
         # Terms of several columns have no spectrum of their own: borrow the dilution prior's.
         values, counts = spectrum(geometry, np.exp(log_in - log_in.max()))

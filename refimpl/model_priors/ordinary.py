@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from refimpl._checks import require_above
 from refimpl._types import Backend
 from refimpl.errors import InputError
 from refimpl.model_priors._by_term import ByTerm, by_term, numbers_in
 from refimpl.model_priors.base import Geometry, ModelPrior, SubsetLaw
-from refimpl.priors._checks import require_above
 
 
 @dataclass(frozen=True)

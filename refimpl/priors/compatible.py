@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from refimpl._checks import require_one_of
 from refimpl._types import Backend, Floats, Ints
 from refimpl.errors import InputError
-from refimpl.priors._checks import require_one_of
 from refimpl.priors.base import Conditional, ResidualPrior, Scorer, Setting
 from refimpl.priors.conjugate import NormalInverseGamma, Projected, Stated
 from refimpl.priors.factor import Factor, require_rows, triangular

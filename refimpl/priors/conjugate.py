@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from refimpl._checks import require_above, require_count, require_one_of
 from refimpl._types import Floats, Seed
 from refimpl.errors import InputError
-from refimpl.priors._checks import require_above, require_count, require_one_of
 from refimpl.priors.factor import Factor
 from refimpl.priors.g_prior import GChoice, check_g, value_of_g
 
@@ -34,7 +34,7 @@ class Stated:
             require_above("a", self.a)
         if isinstance(self.mean, str):
             require_one_of("mean", self.mean, ("zero", "ybar", "ols"))
-        elif hasattr(self.mean, "keys"):
+        elif hasattr(self.mean, "keys") and any(isinstance(key, str) for key in dict(self.mean)):
             named = dict(self.mean)
             object.__setattr__(
                 self, "mean", dict(zip(named, _finite([*named.values()]), strict=True))

@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
+from refimpl._checks import require_one_of
 from refimpl._types import Floats
-from refimpl.priors._checks import require_one_of
 from refimpl.priors.base import Conditional, ResidualPrior, Setting
 from refimpl.priors.g_prior import GPrior, given_g
 from refimpl.reference.g_priors import f_statistic

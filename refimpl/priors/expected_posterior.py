@@ -9,9 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from refimpl._checks import require_count
 from refimpl._types import Backend, Floats, Ints
 from refimpl.errors import InputError
-from refimpl.priors._checks import require_count
 from refimpl.priors.base import Conditional, Prior, ResidualPrior, Scorer, Setting
 from refimpl.priors.conjugate import Stated
 from refimpl.priors.factor import Factor, require_rows, triangular
@@ -90,8 +90,7 @@ class TrainingSamples(Prior):
         require_count("count", self.count)
         if self.count > MAX_SAMPLES:
             raise InputError(f"count={self.count} is too many. Use at most {MAX_SAMPLES:,}.")
-        if self.seed != 0:
-            require_count("seed", self.seed)
+        require_count("seed", self.seed, 0)
 
     def scorer(self, problem: Problem, backend: Backend) -> Scorer:
         require_rows(problem, 1, "TrainingSamples")

@@ -9,8 +9,8 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from refimpl._checks import require_above, require_one_of
 from refimpl._types import Floats
-from refimpl.priors._checks import require_above, require_one_of
 from refimpl.priors.base import Conditional, ResidualPrior, Setting
 from refimpl.reference.g_priors import log_bayes_factor
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from refimpl._checks import require_above
 from refimpl._types import Floats
-from refimpl.priors._checks import require_above
 from refimpl.priors.base import Conditional, Setting
 from refimpl.priors.g_prior import GLaw, GPrior, given_g
 from refimpl.priors.quadrature import fitted_rule, lattice, spans

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from refimpl._checks import require_above, require_count
 from refimpl._types import Floats
 from refimpl.errors import InputError
-from refimpl.priors._checks import require_above, require_count
 from refimpl.priors.base import Prior, ResidualPrior, Setting
 from refimpl.priors.quadrature import normalized
 from refimpl.problem import Problem, Term
@@ -49,9 +49,7 @@ def information_paradox(
     """
     import pandas as pd
 
-    require_count("size", size)
-    require_count("n", n)
-    require_above("n", n, size + 1)
+    require_count("n", n, require_count("size", size) + 2)
     signal = np.geomspace(0.1, 1e4, 41) if signal is None else np.ravel(signal)
     for value in signal:
         require_above("signal", value)

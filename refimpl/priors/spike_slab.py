@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from refimpl._checks import require_above
 from refimpl._types import Backend, Ints
 from refimpl.errors import InputError
-from refimpl.priors._checks import require_above
 from refimpl.priors.base import Prior, Scorer
 from refimpl.priors.factor import Factor
 from refimpl.priors.scoring import MixtureScorer, Posterior, log_det

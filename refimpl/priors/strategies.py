@@ -62,8 +62,10 @@ def _projected(
 
     # Given w, τ is a Poisson mixture of inverse gammas. The one with the same E[τ] and E[1 / τ]
     # stands for it, which leaves the coefficients' means and variances exact.
-    below, at, above = (log_kummer(N + step, r / 2, D * w / (2 * g * B)) for step in (-1, 0, 1))
-    variance = c * B / (2 * (N - 1)) * np.exp(below - at)
-    excess = np.expm1(below + above - 2 * at + np.log1p(1 / (N - 1)))
+    z = D * w / (2 * g * B)
+    below = np.exp(log_kummer(N - 1, r / 2, z) - log_kummer(N, r / 2, z))
+    above = 1 + (z + (N - r / 2) * (1 - below)) / N  # ₁F₁ at N + 1 over that at N, by recurrence
+    variance = c * B / (2 * (N - 1)) * below
+    excess = below * above * (N / (N - 1)) - 1
     shape = 1 + 1 / np.maximum(excess, 1e-14)
     return Conditional(log_weight, c / (c + g), g / (c + g), shape, variance * (shape - 1))

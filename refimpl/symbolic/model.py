@@ -47,10 +47,8 @@ class Model:
     """
 
     def __init__(self, likelihood: Any, data: Any, prior: Any, parameters: Any) -> None:
-        self.likelihood, self._kernel = (
-            expression("likelihood", likelihood),
-            expression("prior", prior),
-        )
+        self.likelihood = expression("likelihood", likelihood)
+        self.kernel = expression("prior", prior)  # as given; `prior` is normalized
         self.data, self.parameters = ranges_of("data", data), ranges_of("parameters", parameters)
         if not self.data or not self.likelihood.has(*symbols(self.data)):
             raise InputError(
@@ -63,7 +61,7 @@ class Model:
     def _mass(self) -> tuple[Any, Any]:
         """The prior's mass if it is finite, else 1; and whether it is."""
         try:
-            mass = integral(self._kernel, self.parameters, "the prior's mass")
+            mass = integral(self.kernel, self.parameters, "the prior's mass")
         except NoClosedForm:
             return 1, None
         if mass.is_Piecewise and mass.args[1:] == ((sp.oo, True),):
@@ -78,7 +76,7 @@ class Model:
     @property
     def prior(self) -> Any:
         """The prior density, normalized where it is `proper`, and otherwise up to a constant."""
-        return self._kernel / self._mass[0]
+        return self.kernel / self._mass[0]
 
     def __repr__(self) -> str:
         remark = {
@@ -109,17 +107,17 @@ class Model:
                 "The change of parameters is not one to one. Give each old one a value."
             )
         change = dict(zip(symbols(self.parameters), values, strict=True))
-        prior = self._kernel.subs(change, simultaneous=True) * abs(sp.factor(slope))
+        prior = self.kernel.subs(change, simultaneous=True) * abs(sp.factor(slope))
         likelihood = self.likelihood.subs(change, simultaneous=True)
         return Model(likelihood, self.data, tidy(prior, new), new)
 
     def integrate_out(self, *nuisance: Any) -> Model:
         """The model of the other parameters, whose likelihood is averaged over `nuisance`."""
-        kept, dropped = self._split([x for x in symbols(self.parameters) if x not in nuisance])
+        kept, dropped = self.split([x for x in symbols(self.parameters) if x not in nuisance])
         if len(dropped) != len(nuisance):
             raise InputError(f"Name each nuisance once, from {symbols(self.parameters)}.")
-        prior = integral(self._kernel, dropped, "the marginal prior")
-        joint = integral(self._kernel * self.likelihood, dropped, "the integrated likelihood")
+        prior = integral(self.kernel, dropped, "the marginal prior")
+        joint = integral(self.kernel * self.likelihood, dropped, "the integrated likelihood")
         return Model(sp.simplify(joint / _finite(prior)), self.data, prior, kept)
 
     def restrict(self, constraint: Any, keep: Any) -> Submodel:
@@ -130,7 +128,8 @@ class Model:
         """
         return Submodel(self, constraint, keep)
 
-    def _split(self, keep: list[Any]) -> tuple[list[Any], list[Any]]:
+    def split(self, keep: list[Any]) -> tuple[list[Any], list[Any]]:
+        """The ranges of the parameters in `keep`, and those of the others."""
         kept = [each for each in self.parameters if each[0] in keep]
         dropped = [each for each in self.parameters if each[0] not in keep]
         if sp.Tuple(*kept).has(*symbols(dropped)):
@@ -164,12 +163,12 @@ class Submodel:
     def marginal(self) -> Model:
         """Integrate the fixed parameters out of the prior."""
         kept, dropped = self._same_ranges()
-        prior = integral(self.full._kernel, dropped, "the marginal prior")
+        prior = integral(self.full.kernel, dropped, "the marginal prior")
         return Model(self.likelihood, self.full.data, _finite(prior), kept)
 
     def conditional(self) -> Model:
         """Condition on the constraint. The answer depends on how the constraint is written."""
-        kernel = self.full._kernel
+        kernel = self.full.kernel
         return self._with(conditioning.usual_conditional(kernel, self.constraints, self.solved))
 
     def jeffreys(self) -> Model:
@@ -180,7 +179,7 @@ class Submodel:
         if full.information.det().equals(0):
             raise InputError("The Fisher information is singular. Give the likelihood more data.")
         return self._with(
-            conditioning.jeffreys_conditional(full._kernel, full.information, self.embedding, kept)
+            conditioning.jeffreys_conditional(full.kernel, full.information, self.embedding, kept)
         )
 
     def projection(self) -> dict[Any, Any]:
@@ -212,12 +211,12 @@ class Submodel:
                     "with `reparametrize`, or apply `projection()` to draws from the prior."
                 )
         slope = sp.Matrix([old[x] for x in image]).jacobian([*image]).det() if image else 1
-        joint = self.full._kernel.subs(old, simultaneous=True) * abs(slope)
+        joint = self.full.kernel.subs(old, simultaneous=True) * abs(slope)
         prior = integral(joint, dropped, "the law of the projection")
         return Model(self.likelihood, self.full.data, _finite(prior), kept)
 
     def _same_ranges(self) -> tuple[list[Any], list[Any]]:
-        kept, dropped = self.full._split(symbols(self.parameters))
+        kept, dropped = self.full.split(symbols(self.parameters))
         if set(kept) != set(self.parameters):
             raise InputError(
                 "The submodel narrows a kept parameter's range, so its law in the full model is no "

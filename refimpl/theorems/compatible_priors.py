@@ -46,12 +46,8 @@ def conjugate_marginal_likelihood(
     which gives its determinant and the quadratic form R + C / (1 + g). The integral over σ² is
     an inverse gamma's normalizing constant.
     """
-    X, y, m, (g, d, a) = (
-        _design(let, n, k),
-        let.real("y", n),
-        let.real("m", n),
-        _hyperparameters(let),
-    )
+    X, y, m = _design(let, n, k), let.real("y", n), let.real("m", n)
+    g, d, a = _hyperparameters(let)
     P = linalg.projector(X)
     V, gap, (R, _, C) = linalg.identity(n) + g * P, y - P @ m, distances(X, y, m)
     yield Equal("det(I + gP) = (1 + g)^k", linalg.det(V), (1 + g) ** k)
@@ -170,9 +166,8 @@ def nested_coherence(
     yield Equal("kl: the variances added by two projections sum", first + second, direct)
 
     def both_ways(strategy: Callable) -> tuple[Any, Any]:
-        return strategy(*strategy(*prior, n, 1, first), n, 1, second), strategy(
-            *prior, n, 2, direct
-        )
+        halfway = strategy(*prior, n, 1, first)
+        return strategy(*halfway, n, 1, second), strategy(*prior, n, 2, direct)
 
     yield Equal("standard", *both_ways(standard))
     yield Equal("conditioning", *both_ways(conditioning))

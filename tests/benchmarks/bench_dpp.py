@@ -2,23 +2,13 @@
 
 import contextlib
 import io
-import time
-import tracemalloc
 from functools import partial
 
 import numpy as np
+from harness import peak_megabytes, seconds
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
-
-
-def seconds(job, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def rows(label, ours, theirs, sizes):
@@ -70,9 +60,9 @@ def main():
         ]
     for job, ours, theirs in table:
         print(f"| {job} | {1e3 * ours:.4g} ms | {1e3 * theirs:.4g} ms | {theirs / ours:.1f} |")
-    tracemalloc.start()
-    ri.dpp.LEnsemble.from_features(wide).given_size(50).sample(100, rng=0, n_jobs=1)
-    print(f"\nPeak array memory at N = 100,000: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+    build = partial(ri.dpp.LEnsemble.from_features, wide)
+    peak = peak_megabytes(lambda: build().given_size(50).sample(100, rng=0, n_jobs=1))
+    print(f"\nPeak array memory at N = 100,000: {peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,10 @@
 """Binomial and Poisson averaging through `ri.bma`, beside BMS's cost for a Gaussian model."""
 
-import subprocess
-import time
-
 import numpy as np
+from harness import bms_seconds, seconds
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
-
-BMS = """
-library(BMS)
-set.seed(1)
-data <- matrix(rnorm(500 * 13), 500)
-once <- function() system.time(bms(data, mcmc = "enumerate", user.int = FALSE))[["user.self"]]
-cat(min(replicate(5, once())) / 2^12)
-"""
 
 
 def simulate(family, n, p, correlation):
@@ -28,30 +18,28 @@ def simulate(family, n, p, correlation):
     return X, rng.binomial(1, ri.families.get_family(family).mean(eta))
 
 
-def timed(family, X, y):
-    start = time.process_time()
-    fit = ri.bma(X, y, family=family, n_jobs=1, rng=0)
-    return time.process_time() - start, fit
+def timed(family, X, y, repeats=1):
+    fits = []
+    took = seconds(lambda: fits.append(ri.bma(X, y, family=family, n_jobs=1, rng=0)), repeats)
+    return took, fits[0]
 
 
 def main():
-    peer = float(subprocess.run(["Rscript", "-e", BMS], capture_output=True, check=True).stdout)
+    peer = bms_seconds(500, 12) / 2**12
     print(f"BMS enumerates Gaussian models, n = 500 and p = 12, at {peer * 1e6:.1f} µs each.\n")
     print("| enumeration, n = 500, p = 12 | correlation | µs a model | share of BMS's |")
     print("|---|---|---|---|")
     with threadpool_limits(1):
         for family, correlation in [("logit", 0), ("logit", 0.8), ("probit", 0), ("poisson", 0)]:
             data = simulate(family, 500, 12, correlation)
-            each = min(timed(family, *data)[0] for _ in range(7)) / 2**12
+            each = timed(family, *data, repeats=7)[0] / 2**12
             print(f"| {family} | {correlation} | {each * 1e6:.1f} | {each / peer:.2f} |")
         print("\n| MCMC with the defaults | correlation | CPU seconds | largest SE |")
         print("|---|---|---|---|")
         for n, p, correlation in [(500, 40, 0), (500, 40, 0.9), (5000, 40, 0.5), (300, 500, 0.5)]:
-            seconds, fit = timed("logit", *simulate("logit", n, p, correlation))
+            took, fit = timed("logit", *simulate("logit", n, p, correlation))
             error = fit.inclusion_error.max()
-            print(
-                f"| logit, {n:,} x {p} | {correlation} | {seconds:.1f} | {error:.4f} |", flush=True
-            )
+            print(f"| logit, {n:,} x {p} | {correlation} | {took:.1f} | {error:.4f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """Each prior's cost for a model through `ri.bma` on one core, as a ratio to the default's."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
+from harness import linear_data, seconds
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
@@ -57,19 +57,15 @@ def scored(p):
 
 def compare(prior, p, signal):
     """Nanoseconds of CPU for a model and a pass, and the ratio to the default's, timed in turn."""
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(200, p))
-    y = signal * X[:, :4].sum(axis=1) + rng.normal(size=200)
+    X, y = linear_data(200, p, [signal] * 4)
 
-    def seconds(prior):
+    def once(prior):
         strategies._kummer.cache_clear()  # a user's fit builds its own tables
-        start = time.process_time()
-        ri.bma(X, y, prior=prior, method="enumerate", n_jobs=1, progress=False)
-        return time.process_time() - start
+        return seconds(lambda: ri.bma(X, y, prior=prior, method="enumerate", n_jobs=1), 1)
 
     times = []
     while len(times) < 3 and np.sum(times) < 1.5:
-        times.append((seconds(prior), seconds(priors.ZellnerSiow())))
+        times.append((once(prior), once(priors.ZellnerSiow())))
     cost, default = np.min(times, axis=0)
     cost /= len(prior.passes) + 1 if isinstance(prior, Counted) else 1
     return cost / 2**p * 1e9, cost / default

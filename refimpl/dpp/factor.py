@@ -59,8 +59,8 @@ class Factor:
             )
         single = np.asarray(given).dtype == np.float32
         noise, slack = (2e-6, 1e-3) if single else (2.3e-16 * (len(L) + 16), 1e-8)
-        lengths = np.sqrt(np.abs(L.diagonal()))
-        unit = np.where(lengths > 0, lengths, lengths.max(initial=0) or 1)
+        lengths = np.sqrt(np.maximum(L.diagonal(), 0))  # rounding may have taken a zero below 0
+        unit = np.where(lengths > 0, lengths, np.abs(L.diagonal()).max(initial=0) ** 0.5 or 1)
         C = L / unit / unit[:, None]
         if (gap := np.abs(C - C.T)).max(initial=0) > slack:
             i, j = np.unravel_index(gap.argmax(), gap.shape)

@@ -1,4 +1,4 @@
-"""Checks on the numbers that define a prior."""
+"""Checks on arguments that are single numbers or names."""
 
 import math
 from numbers import Integral, Real
@@ -20,6 +20,7 @@ def require_one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
         raise InputError(f"Unknown {name} {value!r}. Use one of {', '.join(map(repr, choices))}.")
 
 
-def require_count(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name}={value!r} cannot be used. Give a whole number, 1 or more.")
+def require_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name}={value!r} must be a whole number, {least} or more.")
+    return int(value)

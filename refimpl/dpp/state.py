@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from refimpl._types import Floats, Ints
-from refimpl.dpp._factor import Factor
+from refimpl.dpp.factor import Factor
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 
@@ -72,9 +72,8 @@ class State:
             return np.exp(-np.logaddexp(0, -spectrum.log_values - spectrum.log_scale))
         table, wanted = spectrum.table, self.free_sizes.copy()
         chosen = np.empty(len(table) - 1)
-        for m in reversed(
-            range(len(chosen))
-        ):  # wanted[k]: k are still to come from the first m + 1
+        for m in reversed(range(len(chosen))):
+            # wanted[k] is the probability that k are still to come from the first m + 1.
             share = np.exp(spectrum.log_values[m] + table[: m + 1, m] - table[1 : m + 2, m + 1])
             taken = wanted[1 : m + 2] * share
             wanted[1 : m + 2] *= np.exp(table[1 : m + 2, m] - table[1 : m + 2, m + 1])
