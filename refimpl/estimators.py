@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import refimpl as ri
+from refimpl._checks import require_count, require_one_of
 from refimpl._types import Bools, Floats
 from refimpl.errors import PerfectFit
 from refimpl.inputs.design import MIN_ROWS
@@ -268,10 +268,9 @@ class ProjectionSelector(SelectorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the reference, search, and choose the size."""
-        if self.reference not in ("bma", "horseshoe"):
-            raise ri.InputError(f"reference must be 'bma' or 'horseshoe', not {self.reference!r}.")
-        if self.size is not None and not (isinstance(self.size, Integral) and self.size >= 0):
-            raise ri.InputError(f"size must be a whole number or None, not {self.size!r}.")
+        require_one_of("reference", self.reference, ("bma", "horseshoe"))
+        if self.size is not None:
+            require_count("size", self.size, least=0)
         frame, y = self._training_data(X, y, labels=self.family == "binomial")
         try:
             chosen = self._search(frame, y)

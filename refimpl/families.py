@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from refimpl._checks import require_one_of
 from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.reference.links import log_probabilities
@@ -60,8 +61,7 @@ class Binomial:
     dispersion: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
-        if self.link not in ("logit", "probit", "cloglog"):
-            raise InputError(f"Unknown link {self.link!r}. Use 'logit', 'probit' or 'cloglog'.")
+        require_one_of("link", self.link, ("logit", "probit", "cloglog"))
 
     def mean(self, eta: Floats) -> Floats:
         """The inverse link: the probability of success."""

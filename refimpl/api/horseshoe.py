@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from refimpl._checks import require_count
 from refimpl._types import Backend, Progress, Seed
 from refimpl.errors import InputError
 from refimpl.families import Binomial, Family, Gaussian, get_family
 from refimpl.inputs import read_design
 from refimpl.problem import Problem
-from refimpl.results.checks import require_count
 from refimpl.results.horseshoe import HorseshoeFit
 from refimpl.selection.horseshoe import Horseshoe
 
@@ -102,8 +102,8 @@ def horseshoe(
     require_count("draws", draws)
     if global_scale is not None:
         _require_positive(global_scale=global_scale)
-    if max_sweeps is not None and not (isinstance(max_sweeps, Integral) and max_sweeps >= 20):
-        raise InputError(f"max_sweeps={max_sweeps!r} cannot be used. Give 20 or more, or None.")
+    if max_sweeps is not None:
+        require_count("max_sweeps", max_sweeps, least=20)
     design = read_design(
         formula,
         data,
@@ -140,4 +140,4 @@ def _default_scale(problem: Problem, binomial: bool) -> float:
 def _require_positive(**options: Any) -> None:
     for name, value in options.items():
         if not (isinstance(value, Real) and 1e-12 <= float(value) <= 1e12):
-            raise InputError(f"{name}={value!r} cannot be used. Give a positive number.")
+            raise InputError(f"{name}={value!r} must be a positive number, from 1e-12 to 1e12.")

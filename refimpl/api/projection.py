@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from refimpl._checks import require_count
 from refimpl._types import Backend, Floats, Seed
 from refimpl.api.references import Reference, as_reference
 from refimpl.errors import InputError
 from refimpl.inputs.response import read_weights
 from refimpl.inputs.tables import as_column, as_frame
-from refimpl.results.checks import require_count
 from refimpl.results.projection import Projection
 from refimpl.selection.draws import equal_weights
 from refimpl.selection.projector import Projector

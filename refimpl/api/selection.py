@@ -5,23 +5,21 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from refimpl._checks import require_count, require_one_of
 from refimpl._parallel import progress_bar, single_threaded_blas
 from refimpl._types import Backend, Progress, Seed
 from refimpl.api.projection import project
 from refimpl.api.references import Reference, as_reference
 from refimpl.api.selection_report import assemble
 from refimpl.errors import AccuracyWarning, InputError
-from refimpl.inputs.messages import listing
 from refimpl.inputs.splits import read_splits
 from refimpl.inputs.tables import as_column, as_frame
 from refimpl.problem import Problem
-from refimpl.results.checks import require_count
 from refimpl.results.selection import Path
 from refimpl.selection import limits
 from refimpl.selection.search import Workers
@@ -86,6 +84,8 @@ def select(
     >>> ri.select(fit, max_size=2).ranking
     ['Po1', 'Ineq']
     """
+    require_one_of("method", method, ("forward", "exhaustive"))
+    require_one_of("criterion", criterion, ("kl", "cv"))
     generator = np.random.default_rng(rng)
     reference = as_reference(reference, generator)
     problem, loo = reference.design.problem, isinstance(cv, str) and cv == "loo"
@@ -96,8 +96,8 @@ def select(
         raise InputError("groups needs folds to keep them in. Use cv=K or a group splitter.")
     plan = Plan(
         _size(max_size, problem),
-        _choice("method", method, ("forward", "exhaustive")),
-        _choice("criterion", criterion, ("kl", "cv")),
+        method,
+        criterion,
         require_count("search_clusters", search_clusters),
         None if eval_clusters is None else require_count("eval_clusters", eval_clusters),
         bool(validate_search) and cv is not None and test is None,
@@ -166,12 +166,4 @@ def _size(max_size: int | None, problem: Problem) -> int:
     count = len(problem.candidates)
     if max_size is None:
         return count if count <= 50 else 30
-    if not isinstance(max_size, Integral) or max_size < 0:
-        raise InputError(f"max_size={max_size!r} must be a whole number, 0 or more.")
-    return min(int(max_size), count)
-
-
-def _choice(name: str, value: str, options: tuple[str, ...]) -> str:
-    if value not in options:
-        raise InputError(f"{name}={value!r} is not understood. Use one of {listing(options)}.")
-    return value
+    return min(require_count("max_size", max_size, least=0), count)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from refimpl._checks import require_count
 from refimpl._types import Floats, Ints, Seed
 from refimpl.families import Family
 from refimpl.inputs import Design
-from refimpl.results.checks import require_count
 from refimpl.results.prediction import predict
 from refimpl.results.summary import Summary
 from refimpl.selection.draws import Draws, equal_weights
