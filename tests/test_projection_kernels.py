@@ -130,3 +130,19 @@ def test_gaussian_scores_agree_with_scipy(backend, draws):
     expected = logsumexp(density, axis=1, b=weights[which]), (mean * weights[which]).sum(axis=1)
     scores = _backend.twin("predictive", backend).gaussian_scores
     assert_allclose(scores(mean, y, precision, sigma, weights, which), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+@pytest.mark.parametrize("link", ["logit", "log"])
+@pytest.mark.parametrize("draws", [1, 2, 3, 4, 7, 64])
+def test_canonical_scores_agree_with_their_definition(backend, link, draws):
+    rng = np.random.default_rng(draws)
+    eta = rng.normal(size=(4, draws)) + np.array([[0], [-40], [9], [2]])
+    y, trials = np.array([0, 1, 0.25, 1]), np.array([1, 3, 4000, 1.0])
+    weights, which = rng.dirichlet(np.ones(draws), 3), np.array([2, 0, 0, 1])
+    cumulant = np.logaddexp(0, eta) if link == "logit" else np.exp(eta)
+    mean = np.exp(eta - cumulant * (link == "logit"))
+    density = trials[:, None] * (y[:, None] * eta - cumulant)
+    expected = logsumexp(density, axis=1, b=weights[which]), (mean * weights[which]).sum(axis=1)
+    scores = _backend.twin("predictive", backend).canonical_scores
+    assert_allclose(scores(link, eta, y, trials, weights, which), expected, rtol=1e-12, atol=1e-14)

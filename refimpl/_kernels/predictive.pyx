@@ -7,6 +7,7 @@ import numpy as np
 
 from libc.math cimport INFINITY, M_PI, log
 
+from refimpl._kernels.links cimport RowTerms, log_terms, logit_terms
 from refimpl._kernels.simd cimport (
     LANES, lane_max, lane_sum, load, splat, store, vec, vexp, vlog, vmax, vpack,
 )
@@ -17,6 +18,18 @@ cdef inline vec load_padded(const double* x, Py_ssize_t left) noexcept nogil:
     if left >= LANES:
         return load(x)
     return vpack(x[0], x[1] if left > 1 else 0, x[2] if left > 2 else 0, 0)
+
+
+cdef inline double log_mixture(
+    const double* density, const double* a, Py_ssize_t draws, vec top
+) noexcept nogil:
+    """log(a @ exp(density)), where the largest density is in a lane of `top`."""
+    cdef Py_ssize_t s
+    cdef vec total = splat(0.0)
+    top = splat(lane_max(top))
+    for s in range(0, draws, 4):
+        total = total + vexp(load(density + s) - top) * load_padded(a + s, draws - s)
+    return lane_max(top) + log(lane_sum(total))
 
 
 def gaussian_scores(
@@ -37,12 +50,12 @@ def gaussian_scores(
     cdef double* density = &table[2, 0]
     cdef const double* mu
     cdef const double* a
-    cdef vec response, half, centre, z, top, average, total
+    cdef vec response, half, centre, z, top, average
     with nogil:
         for i in range(n):
             mu, a = &mean[i, 0], &weights[which[i], 0]
             response, half = splat(y[i]), splat(precision[i] / 2)
-            top, average, total = splat(-INFINITY), splat(0.0), splat(0.0)
+            top, average = splat(-INFINITY), splat(0.0)
             for s in range(0, draws, 4):
                 centre = load_padded(mu + s, draws - s)
                 z = (response - centre) * load(sharpness + s)
@@ -50,11 +63,41 @@ def gaussian_scores(
                 store(density + s, z)
                 top = vmax(top, z)
                 average = average + centre * load_padded(a + s, draws - s)
-            top = splat(lane_max(top))
-            for s in range(0, draws, 4):
-                total = total + vexp(load(density + s) - top) * load_padded(a + s, draws - s)
-            scores[0, i] = lane_max(top) + log(lane_sum(total)) + log(precision[i] / (2 * M_PI)) / 2
+            scores[0, i] = log_mixture(density, a, draws, top) + log(precision[i] / (2 * M_PI)) / 2
             scores[1, i] = lane_sum(average)
+    return result
+
+
+def canonical_scores(
+    str link,
+    const double[:, ::1] eta,
+    const double[:] y,
+    const double[:] trials,
+    const double[:, ::1] weights,
+    const Py_ssize_t[:] which,
+):
+    cdef Py_ssize_t i, s, n = eta.shape[0], draws = eta.shape[1]
+    cdef bint logit = link == "logit"
+    result, work = np.empty((2, n)), np.zeros((2, draws + LANES))
+    work[0, draws:] = -INFINITY
+    cdef double[:, ::1] scores = result, table = work
+    cdef const double* padding = &table[0, 0]
+    cdef double* density = &table[1, 0]
+    cdef const double* a
+    cdef vec response, count, x, top, average
+    cdef RowTerms row
+    with nogil:
+        for i in range(n):
+            a, response, count = &weights[which[i], 0], splat(y[i]), splat(trials[i])
+            top, average = splat(-INFINITY), splat(0.0)
+            for s in range(0, draws, 4):
+                x = load_padded(&eta[i, s], draws - s)
+                row = logit_terms(x, response) if logit else log_terms(x, response)
+                x = count * row.log_likelihood + load(padding + s)
+                store(density + s, x)
+                top = vmax(top, x)
+                average = average + (response - row.score) * load_padded(a + s, draws - s)
+            scores[0, i], scores[1, i] = log_mixture(density, a, draws, top), lane_sum(average)
     return result
 
 

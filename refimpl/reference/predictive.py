@@ -1,8 +1,9 @@
-"""The two sums in which leave-one-out spends its time."""
+"""The sums in which leave-one-out spends its time."""
 
 import numpy as np
 
 from refimpl._types import Floats, Ints
+from refimpl.reference.links import row_terms
 
 
 def mixture_scores(log_density: Floats, mean: Floats, weights: Floats) -> Floats:
@@ -19,6 +20,15 @@ def gaussian_scores(
     variance = sigma**2 / precision[:, None]
     log_density = -(np.log(2 * np.pi * variance) + (y[:, None] - mean) ** 2 / variance) / 2
     return mixture_scores(log_density, mean, weights[which])
+
+
+def canonical_scores(
+    link: str, eta: Floats, y: Floats, trials: Floats, weights: Floats, which: Ints
+) -> Floats:
+    """The same for a logit or log link, whose score is y − μ; without the terms free of η."""
+    rows = row_terms(link, eta, y[:, None])
+    log_density = trials[:, None] * rows.log_likelihood
+    return mixture_scores(log_density, y[:, None] - rows.score, weights[which])
 
 
 def pareto_shapes(theta: Floats, excess: Floats) -> Floats:
