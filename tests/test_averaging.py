@@ -147,8 +147,9 @@ def test_a_size_limit_of_zero_leaves_the_mean():
     assert_allclose(fit.predict()["mean"], CRIME.y.mean())
 
 
-def test_every_term_may_be_forced():
-    fit = ri.bma("y ~ x1 + x2", HALD, include=["x1", "x2"])
+@pytest.mark.parametrize("method", ["auto", "mcmc"])
+def test_every_term_may_be_forced(method):
+    fit = ri.bma("y ~ x1 + x2", HALD, include=["x1", "x2"], method=method)
     beta = np.linalg.lstsq(np.c_[np.ones(13), HALD[["x1", "x2"]]], HALD.y, rcond=None)[0]
     assert_allclose(fit.coef["mean"], beta)
     assert fit.top_models(3).to_numpy().tolist() == [[("x1", "x2"), pytest.approx(1), 0]]

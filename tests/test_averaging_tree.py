@@ -137,7 +137,7 @@ def test_more_than_64_terms_with_a_size_limit():
     assert fit.top_models(1)["terms"][0] == ("x0", "x1")
 
 
-@pytest.mark.parametrize("n", [6, 50, 10**6])
+@pytest.mark.parametrize("n", [6, 32, 50, 10**6])
 @pytest.mark.parametrize(
     "prior",
     [ri.priors.ZellnerSiow(), ri.priors.HyperG(), ri.priors.EmpiricalBayes(), ri.priors.BIC()],

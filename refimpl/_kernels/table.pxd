@@ -11,7 +11,7 @@ from refimpl._kernels.simd cimport (
 cdef struct Table:
     const vec* coefficients
     int bits
-    double cells, max_rank, freedom, pole, floor
+    double cells, max_rank, multiple, freedom, pole, floor
     double origin  # added to a whole number, leaves it in the low 32 bits, less the exponent's bias
     double octave  # the cells in one
     uint64_t within  # the bits of a number that give its place in a cell
@@ -22,7 +22,7 @@ cdef inline Table view(table):
     cdef const double[:, :, :, ::1] c = table.coefficients
     return Table(
         <const vec*> &c[0, 0, 0, 0], table.bits, c.shape[1], c.shape[0] - 1,
-        table.freedom, table.pole, table.floor,
+        table.multiple, table.freedom, table.pole, table.floor,
         2.0**52 + 2.0**32 - 1023 * 2**table.bits, 2**table.bits, 2 ** (52 - table.bits) - 1,
     )
 
@@ -31,7 +31,8 @@ cdef inline void locate(const Table* t, vec rank, vec u, bits* cell, vec* place)
     cdef vec one = splat(1.0)
     cdef vec gap = vmax(u - splat(t.pole), splat(t.floor))
     rank = vmin(rank, splat(t.max_rank))
-    cdef vec F = (splat(1 - t.pole) - gap) * (splat(t.freedom) - rank) / (gap * vmax(rank, one))
+    cdef vec spare = splat(t.multiple * t.freedom) - splat(t.multiple) * rank
+    cdef vec F = (splat(1 - t.pole) - gap) * spare / (gap * vmax(rank, one))
     cdef bits v = as_bits(vmax(one + F, one))
     cell[0] = shift_right(v, 52 - t.bits) + as_bits(rank * splat(t.cells) + splat(t.origin))
     place[0] = as_vec(v & splat_bits(t.within) | as_bits(splat(t.octave))) - splat(t.octave)

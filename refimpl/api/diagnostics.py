@@ -172,7 +172,7 @@ def duplication_test(
     copied, generator = _with_copies(problem, chosen[0], copies), np.random.default_rng(rng)
 
     def measure(data: Problem, model_prior: ModelPrior, terms: list[int]) -> tuple:
-        fitted = average(data, replace(fit._choices, model_prior=model_prior), generator, fit._run)
+        fitted = average(data, replace(fit.choices, model_prior=model_prior), generator, fit.run)
         space, posterior = fitted.space, fitted.posterior
         if not posterior.converged:
             warnings.warn(posterior.account, AccuracyWarning, stacklevel=3)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
+from refimpl._checks import require_count
 from refimpl._types import Backend, Floats
 from refimpl.averaging.chains import STANDARD_ERROR
 from refimpl.averaging.enumeration import average_tree
@@ -56,9 +57,8 @@ class Choices:
         if self.method not in ("auto", "enumerate", "mcmc"):
             raise InputError(f"Unknown method {self.method!r}. Use 'auto', 'enumerate' or 'mcmc'.")
         for name, least in (("max_size", 0), ("max_steps", 1)):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-                raise InputError(f"{name}={value!r} must be a whole number from {least}, or None.")
+            if (value := getattr(self, name)) is not None:
+                require_count(name, value, least)
         if self.tolerance is not None and not (
             isinstance(self.tolerance, Real) and 0 < self.tolerance < 1
         ):
@@ -81,6 +81,8 @@ def average(problem: Problem, choices: Choices, rng: np.random.Generator, run: R
     prior, backend = choices.prior, choices.backend
     reduced = reduce(problem, backend)
     space = Space.build(problem, reduced.geometry, choices.model_prior, choices.max_size, backend)
+    if space.max_size == 0:  # there is one model, and nothing to sample
+        choices = replace(choices, method="auto")
     scorer: Scorer | None
     if choices.family.name != "gaussian":
         from refimpl.averaging.glm import glm_scorer

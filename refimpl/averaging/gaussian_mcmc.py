@@ -60,7 +60,7 @@ class _Advance:
                 < least
                 > max(self.scorer.setting.full_residual, RANK_TOLERANCE**2)
             ):
-                least = least * 1e-4
+                least = least * 1e-6
             if (rank, least) == (state.max_rank, state.least):
                 batches.append(batch)
             state = _State(chain, rank, least)

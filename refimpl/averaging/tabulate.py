@@ -42,7 +42,9 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
     least = least if max_rank else 1.0
     floor = min(max(max(full, least) - pole, 1e-15 * full, RANK_TOLERANCE**2), 1 - pole)
     ranks = np.arange(1, max_rank + 1)
-    odds = ranks / (freedom - ranks)
+    # Near saturation, F below 1 spans a wide range of u, and needs octaves of its own.
+    multiple = 2 ** (max_rank // (freedom - max_rank + 1) + 1).bit_length() - 1
+    odds = ranks / (freedom - ranks) / multiple
     ends = 1 + np.maximum((1 - pole - floor) / floor / odds, 1e-9)
     counts = np.ceil(np.log2(ends)).astype(int)
     rank_of = np.repeat(ranks, counts)
@@ -80,7 +82,8 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
     last = np.cumsum(counts) - 1
     table[ranks, counts, 0, 0] = series[last].sum(axis=1)
     table[0, :, :, 0] = summarise(prior, setting, 0, np.ones(1))[0]
-    return Table(table.reshape(max_rank + 1, -1, DEGREE + 1, 4), bits, freedom, pole, floor)
+    table = table.reshape(max_rank + 1, -1, DEGREE + 1, 4)
+    return Table(table, bits, multiple, freedom, pole, floor)
 
 
 def _aligned_zeros(shape: tuple[int, ...]) -> Floats:

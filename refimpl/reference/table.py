@@ -15,13 +15,15 @@ class Table(NamedTuple):
     They are the log marginal likelihood, the posterior means of the shrinkage 1/(1 + g) and of its
     square, and the multiple of inv(X'X) that is the slopes' covariance given g, averaged over g.
 
-    Each octave of 1 + F, where F is the model's F statistic, is cut into 2**bits equal cells. A
-    kernel reads the cell and the place in it from the bits of that number, and takes no logarithm.
+    Each octave of 1 + multiple * F, where F is the model's F statistic, is cut into 2**bits equal
+    cells. A kernel reads the cell and the place in it from that number's bits, with no logarithm.
     """
 
     coefficients: Floats
     """By rank, cell, power and function."""
     bits: int
+    multiple: int
+    """One less than a power of two, so that F = 1 is the edge of an octave."""
     freedom: int
     """The number of rows less the number of forced columns."""
     pole: float
@@ -33,7 +35,7 @@ def look_up(table: Table, rank: Ints, u: Floats) -> Floats:
     """The four functions, along a last axis."""
     gap = np.maximum(u - table.pole, table.floor)
     F = (1 - table.pole - gap) * (table.freedom - rank) / (gap * np.maximum(rank, 1))
-    half_mantissa, exponent = np.frexp(1 + np.maximum(F, 0))
+    half_mantissa, exponent = np.frexp(1 + table.multiple * np.maximum(F, 0))
     place, cell = np.modf((2 * half_mantissa - 1) * 2**table.bits)
     polynomials = table.coefficients[rank, (exponent - 1) * 2**table.bits + cell.astype(int)]
     return np.einsum("...k,...kf->...f", place[..., None] ** np.arange(DEGREE + 1), polynomials)

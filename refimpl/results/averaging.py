@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from refimpl._checks import require_count
 from refimpl._types import Bools, Floats, Ints, Seed
 from refimpl.averaging.engine import Choices, Fitted, average
 from refimpl.averaging.posterior import Run
@@ -16,7 +18,7 @@ from refimpl.averaging.prediction import Predictor, draw
 from refimpl.errors import InputError
 from refimpl.inputs import Design
 from refimpl.model_priors import redundant_groups
-from refimpl.results.checks import interval_levels, require_count
+from refimpl.results.checks import interval_levels
 from refimpl.results.summary import Summary
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ class Average:
         self.prior, self.model_prior = fitted.prior, choices.model_prior
         self.method, self.converged = fitted.posterior.method, fitted.posterior.converged
         self.fitted = fitted
-        self._choices, self._run, self._posterior = choices, run, fitted.posterior
+        self.choices, self.run, self._posterior = choices, run, fitted.posterior
         self._candidates = design.problem.candidates
         self._names = [term.name for term in design.problem.terms]
         self._predictor = Predictor(fitted, choices.family)
@@ -147,7 +149,13 @@ class Average:
         """`draws` as arrays; with `rows`, from a new fit to those rows alone."""
         if rows is None:
             return draw(self.fitted, count, rng)
-        refit = average(self.design.problem.rows(rows), self._choices, rng, Run(n_jobs=1))
+        choices = self.choices
+        if choices.method == "auto" and self.fitted.space.count_bound > 2**25:
+            # A refit need be no more exact than its draws can show.
+            choices = replace(
+                choices, method="mcmc", tolerance=choices.tolerance or count**-0.5 / 2
+            )
+        refit = average(self.design.problem.rows(rows), choices, rng, Run(n_jobs=1))
         return draw(refit, count, rng)
 
     def summary(self) -> Summary:
@@ -227,8 +235,8 @@ class Average:
             lines.append(f"Dropped {self.design.dropped:,} rows with a missing value or no weight.")
         if problem.forced:
             lines.append("In every model: " + ", ".join(self._names[j] for j in problem.forced))
-        if self._choices.max_size is not None:
-            lines.append(f"Models have at most {self._choices.max_size} candidate terms.")
+        if self.choices.max_size is not None:
+            lines.append(f"Models have at most {self.choices.max_size} candidate terms.")
         room = len(problem.y) - len(problem.columns_of(problem.forced)) - 2
         if self.family.name == "gaussian" and room < len(self.fitted.space.owners):
             lines.append(f"Models have at most {room} independent columns, to leave a residual.")

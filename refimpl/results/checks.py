@@ -1,14 +1,8 @@
 """Checks on the arguments of the results' methods."""
 
-from numbers import Integral, Real
+from numbers import Real
 
 from refimpl.errors import InputError
-
-
-def require_count(name: str, value: int) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name}={value!r} must be a whole number, 1 or more.")
-    return int(value)
 
 
 def interval_levels(interval: float | None) -> list[float]:
