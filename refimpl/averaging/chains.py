@@ -18,6 +18,7 @@ from refimpl.priors.base import Scorer
 from refimpl.reference.birth_death import Batch
 
 CHAINS = 4
+ROUND = 8  # batches from each chain
 STANDARD_ERROR = 0.002
 _BINS = 64  # a chain's batches are pooled into between half this many bins and this many
 _FOLLOWED = 96  # the most terms that get control variates
@@ -25,7 +26,7 @@ _SKEW_ALLOWANCE = 1.5  # skewness s stretches a t statistic's tail at z by about
 
 Advance: TypeAlias = Callable[[Any, np.random.Generator, Ints], tuple[Any, list[Batch]]]
 """Takes a chain's state, a generator and the terms to follow. Runs for a fraction of a second,
-and returns the new state and a fixed number of batches, 8 or more. It pickles."""
+and returns the new state and any finished batches, as many for every chain. It pickles."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,12 +73,11 @@ def average_chains(
     steps, rounds, next_look, shown = 0, 0, 2, 0.0
     with progress_bar(1, "Sampling", run.progress) as show:
         while True:
-            seeds = rng.integers(2**63, size=len(states))
-            tasks = [(state, seed, followed) for state, seed in zip(states, seeds, strict=True)]
-            for i, done in enumerate(ordered_map(partial(_task, advance), tasks, run.n_jobs)):
-                states[i], batches = done
+            for chain, batches in zip(
+                chains, _round(advance, states, followed, rng, run), strict=True
+            ):
                 steps += sum(batch.steps for batch in batches)
-                chains[i].extend(batches)
+                chain.extend(batches)
             rounds += 1
             spent = max(steps / budget, rounds / (max_rounds or np.inf))
             if rounds == 1 or rounds >= next_look or spent >= 1:
@@ -112,6 +112,20 @@ def average_chains(
         weights=weights,
         log_weight=partial(log_weights, space, scorer),
     )
+
+
+def _round(
+    advance: Advance, states: list[Any], followed: Ints, rng: np.random.Generator, run: Run
+) -> list[list[Batch]]:
+    """At least `ROUND` more batches from each chain. It updates `states`."""
+    made: list[list[Batch]] = [[] for _ in states]
+    while len(made[0]) < ROUND:
+        seeds = rng.integers(2**63, size=len(states))
+        tasks = [(state, seed, followed) for state, seed in zip(states, seeds, strict=True)]
+        for i, done in enumerate(ordered_map(partial(_task, advance), tasks, run.n_jobs)):
+            states[i], batches = done
+            made[i] += batches
+    return made
 
 
 def _task(advance: Advance, task: tuple[Any, int, Ints]) -> tuple[Any, list[Batch]]:

@@ -15,8 +15,8 @@ from scipy.special import expit
 
 from refimpl._parallel import ordered_map
 from refimpl._types import Array, Bools, Floats, Ints
-from refimpl.averaging.chains import CHAINS, average_chains
-from refimpl.averaging.listing import average_listed, log_weights
+from refimpl.averaging.chains import CHAINS, ROUND, average_chains
+from refimpl.averaging.listing import log_weights
 from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.scored_controls import Controls
 from refimpl.averaging.scored_moves import Moves
@@ -24,7 +24,7 @@ from refimpl.averaging.space import Space, no_models, pack, unpack
 from refimpl.priors.base import Scorer
 from refimpl.reference.birth_death import Batch
 
-_BATCHES = 8  # in a round
+_WARM_UP = 4  # batches
 _SAMPLES = 4  # of each walker's models in a batch
 _FEWEST_FOLLOWED, _MOST_FOLLOWED = 16, 48
 _CACHE_BYTES = 2**24
@@ -38,19 +38,26 @@ class _Flock:
     models: Array
     logs: Floats
     inclusion: Floats
-    """A running estimate, over `batches` batches, that sets the rates of proposals."""
+    """A running estimate, over `batches` batches."""
     batches: int = 0
     controls: Controls = field(default_factory=lambda: Controls(np.zeros(0, dtype=np.intp)))
     cache: dict[bytes, float] = field(default_factory=dict)
+    births: Floats = field(init=False)
+    deaths: Floats = field(init=False)
 
-    def follow(self) -> None:
-        """Give control variates to the terms most in doubt. A change starts their fit again."""
+    def adapt(self) -> None:
+        """Set the rates of proposals, and give control variates to the terms most in doubt."""
+        # These rates would suit the terms if they were independent.
+        odds = (self.inclusion + 1e-9) / (1 + 1e-9 - self.inclusion)
+        self.births = np.clip(odds, min(0.05, 2 / len(odds)), 1)
+        self.deaths = np.clip(1 / odds, 0.1, 1)
         doubt = self.inclusion * (1 - self.inclusion)
         worst, most = np.argsort(-doubt, kind="stable")[:_MOST_FOLLOWED], doubt.max()
         urgent = worst[: _MOST_FOLLOWED // 2]
         if not np.isin(urgent[doubt[urgent] >= most / 3], self.controls.terms).all():
             count = max(_FEWEST_FOLLOWED, np.count_nonzero(doubt > most / 6))
             self.controls = Controls(worst[:count])
+        self.controls.refit()
 
 
 def sample_scored(
@@ -62,12 +69,11 @@ def sample_scored(
     target: float,
 ) -> Posterior:
     """Run chains until `target` is met, or until `max_steps` models have been looked at."""
-    if space.max_size == 0:  # there is one model, and nowhere to walk
-        return average_listed(space, scorer, pack(np.zeros((1, space.terms), dtype=bool)), run)
     seconds = scorer.seconds + 1e-5 + 2e-9 * space.terms
     budget = max_steps or max(int(_BUDGET_SECONDS / seconds), 10**6)
-    stride = int(np.clip(space.terms // _SAMPLES, 2, 16))
-    affordable = budget // (8 * CHAINS * _BATCHES * _SAMPLES * stride)
+    # A batch must outlast a visit to a rare mode, however few the terms.
+    stride = int(np.clip(space.terms // _SAMPLES, 5, 16))
+    affordable = budget // (8 * CHAINS * ROUND * _SAMPLES * stride)
     walkers = int(np.clip(min(4e-3 / scorer.seconds, 0.16 / target, affordable), 1, 64))
     sampler = _Sampler(space, scorer, Moves.build(space, rng), walkers, stride)
 
@@ -81,7 +87,7 @@ def sample_scored(
     flocks = [f if f.logs[0] > best.logs[0] - 15 else deepcopy(best) for f in flocks]
     result = average_chains(space, scorer, sampler.advance, flocks, rng, budget, run, target)
     # What no walker met leaves no trace in the errors, and may be as common as three in all.
-    unseen = min(3 / (walkers * sum(flock.batches for flock in flocks)), target / 10)
+    unseen = min(3 / (walkers * sum(flock.batches for flock in flocks)), target / 4)
     return replace(result, inclusion_error=np.maximum(result.inclusion_error, unseen))
 
 
@@ -114,28 +120,19 @@ class _Sampler:
     def advance(
         self, flock: _Flock, rng: np.random.Generator, _: Ints
     ) -> tuple[_Flock, list[Batch]]:
-        if not flock.batches:
-            for _warm_up in range(_BATCHES // 2):
-                self._run(flock, rng, 1)
-        return flock, self._run(flock, rng, _BATCHES)
+        """One batch, so that Ctrl-C need not wait long. The first few are warm-up."""
+        counted = flock.batches - _WARM_UP
+        if counted < 0 or counted % ROUND == 0:  # rules that followed closely would bias the walk
+            flock.adapt()
+        batch = self._batch(flock, rng)
+        return flock, [batch] * (counted >= 0)
 
-    def _run(self, flock: _Flock, rng: np.random.Generator, count: int) -> list[Batch]:
-        """Batches under fixed rules: rules that followed the walkers closely would bias them."""
-        flock.follow()
-        flock.controls.refit()
-        # Terms are proposed at the rates that would suit them if they were independent.
-        odds = (flock.inclusion + 1e-9) / (1 + 1e-9 - flock.inclusion)
-        rates = np.clip(odds, min(0.05, 2 / self.space.terms), 1), np.clip(1 / odds, 0.1, 1)
-        return [self._batch(flock, rates, rng) for _ in range(count)]
-
-    def _batch(
-        self, flock: _Flock, rates: tuple[Floats, Floats], rng: np.random.Generator
-    ) -> Batch:
+    def _batch(self, flock: _Flock, rng: np.random.Generator) -> Batch:
         """A term's estimate is its share of the steps, and a followed term's improves on that."""
         models, followed = unpack(flock.models, self.space.terms), flock.controls.terms
         steps, visits, seen = _SAMPLES * self.stride, np.zeros(models.shape, np.uint8), []
         for _ in range(steps):
-            moves, log_ratio = self.moves.propose(models, *rates, rng)
+            moves, log_ratio = self.moves.propose(models, flock.births, flock.deaths, rng)
             proposals = self.moves.apply(flock.models, moves)
             logs = self._weigh(proposals, flock.cache)
             accept = logs - flock.logs + log_ratio > -rng.exponential(size=self.walkers)
