@@ -52,16 +52,21 @@ def library_jobs(n, p):
     yield "4,000 `draws`", partial(fit.draws, 4000, 0), *arrays
     yield "`project`", lambda: ri.project(fit, ["x0", "x1"], rng=0).draws, *arrays
     select = "`bma` and `select`", lambda: ri.select(ri.bma(X, y, **ONE), **ONE)
-    yield *select, *arrays
+    densities = np.zeros(n)
+    yield (
+        *select,
+        "one `exp` a row, draw and size",
+        lambda: [np.exp(densities)[0] for _ in range(1000 * p)],
+    )
     selector = ri.estimators.ProjectionSelector(n_jobs=1)
     yield "`ProjectionSelector`", partial(selector.fit, X, y), *select
     yield "`horseshoe`", partial(ri.horseshoe, "y ~ .", data, **ONE), *qr
-    few = binary.iloc[:, np.r_[:10, p]]
+    A, few = X[:, :6].copy(), binary.iloc[:, np.r_[:10, p]]
     logistic = "logistic `bma`, 10 terms", partial(ri.bma, "y ~ .", few, family="binomial", **ONE)
     yield (
         *logistic,
         "1,024 products `X.T @ X`",
-        lambda A=X[:, :6].copy(): [A.T @ A for _ in range(1024)],
+        lambda: [A.T @ A for _ in range(1024)],
     )
     classifier = ri.estimators.BMAClassifier(n_jobs=1)
     yield "`BMAClassifier`", partial(classifier.fit, X[:, :10], binary.y), *logistic
