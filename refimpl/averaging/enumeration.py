@@ -78,7 +78,8 @@ def average_tree(plan: Plan, run: Run, limit: float) -> Enumerated:
         low, reach = inclusion * (1 - missed), 0.999 * plan.tolerance
         inclusion = np.clip(inclusion, low + missed - reach, low + reach)
         error = np.maximum(inclusion - low, low + missed - inclusion)
-    forced = scorer.forced_variance(np.array(sums.spread / total), np.array(sums.noise / total))
+    spread, noise = np.array([sums.spread, sums.noise]) / total
+    forced = scorer.forced_variance(spread, noise, slice(None))
     if not len(mean):  # the plan was for weights alone
         mean = variance = np.full(len(forced), np.nan)
     masks, weights = sums.sample

@@ -17,6 +17,7 @@ from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
 from refimpl.priors.quadrature import normalized
 from refimpl.problem import Problem
 from refimpl.reference.least_squares import Fits
+from refimpl.reference.moments import Moments, mix
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 
@@ -99,13 +100,13 @@ class GaussianScorer(Scorer):
         fixed[0] = self.reduced.mean * self.prior.keeps_mean
         return (fixed, base - fixed) if self.prior.shrinks_forced else (base, 0 * base)
 
-    def forced_variance(self, spread: Floats, noise: Floats) -> Floats:
+    def forced_variance(self, spread: Floats, noise: Floats, rows: Ints | slice) -> Floats:
         """The variance that the forced coefficients have given the slopes, along a last axis."""
         if self.prior.flat_on_forced and not self.prior.plug_in:
             spread = noise / (self.setting.n - self.setting.forced - 2)
         each = np.zeros(len(self.reduced.base))
         each[self.reduced.forced_rows] = np.sum(self.reduced.forced_root**2, axis=1)
-        return np.multiply.outer(spread, self.reduced.total * each)
+        return np.multiply.outer(spread, self.reduced.total * each[rows])
 
     def fit(self, models: Bools, solve: bool = True) -> tuple[Ints, Fits]:
         """Each model's basis columns, padded with -1, and its least-squares fit."""
@@ -126,17 +127,31 @@ class GaussianScorer(Scorer):
         return self._summaries(self.fit(models, solve=False)[1])[0]
 
     def score(self, models: Bools) -> Scores:
+        log_marginal, rows, shifts, variances = self._touched(models)
+        mean = np.tile(self.forced_parts[0], (len(models), 1))
+        variance = np.zeros(mean.shape)
+        mean[:, rows] += shifts
+        variance[:, rows] = variances
+        return Scores(log_marginal, mean, variance)
+
+    def moments(self, models: Bools, weights: Floats) -> Moments:
+        _, rows, shifts, variances = self._touched(models)
+        mean, variance = self.forced_parts[0].copy(), np.zeros(len(self.reduced.base))
+        total, shift, variance[rows] = mix(weights, shifts, variances)
+        mean[rows] += shift
+        return Moments(total, mean, variance)
+
+    def _touched(self, models: Bools) -> tuple[Floats, Ints, Floats, Floats]:
+        """Log marginals, the coefficients that the models move, and their moves and variances."""
         chosen, fits = self.fit(models)
         log_marginal, shrinkage, square, spread = self._summaries(fits)
         rows, lift = self.lifts(chosen)
-        fixed, shrunk = self.forced_parts
-        estimates = np.einsum("mrk,mk->mr", lift, fits.slopes) + shrunk[rows]
-        mean = np.tile(fixed, (len(models), 1))
-        mean[:, rows] += (1 - shrinkage)[:, None] * estimates
-        variance = self.forced_variance(spread, fits.residual + shrinkage * (1 - fits.residual))
-        variance[:, rows] += spread[:, None] * np.sum((lift @ fits.root) ** 2, axis=2)
-        variance[:, rows] += np.maximum(square - shrinkage**2, 0)[:, None] * estimates**2
-        return Scores(log_marginal, mean, variance)
+        estimates = np.einsum("mrk,mk->mr", lift, fits.slopes) + self.forced_parts[1][rows]
+        noise = fits.residual + shrinkage * (1 - fits.residual)
+        variance = self.forced_variance(spread, noise, rows)
+        variance += spread[:, None] * np.sum((lift @ fits.root) ** 2, axis=2)
+        variance += np.maximum(square - shrinkage**2, 0)[:, None] * estimates**2
+        return log_marginal, rows, (1 - shrinkage)[:, None] * estimates, variance
 
     def draw(self, models: Bools, counts: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
         chosen, fits = self.fit(models)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -39,15 +40,24 @@ class _Advance:
     most_steps: int
     backend: Backend
     tables: dict[tuple[int, float], Table] = field(default_factory=dict)
+    idle_caches: list[dict[str, Any]] = field(default_factory=list)
+    """A task borrows one, so chains that share a thread share what the kernel has worked out."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "idle_caches": []}
 
     def __call__(
         self, state: _State, rng: np.random.Generator, followed: Ints
     ) -> tuple[_State, list[Batch]]:
         run_batch = twin("birth_death", self.backend).run_batch
         batches: list[Batch] = []
+        try:
+            cache = self.idle_caches.pop()
+        except IndexError:
+            cache = {}
         while len(batches) < 8:
             target = replace(self.target, table=self.table(state.max_rank, state.least))
-            steps, chain = self.steps(state.chain.model), replace(state.chain)
+            steps, chain = self.steps(state.chain.model), replace(state.chain, cache=cache)
             # An odd stride keeps models of both odd and even size.
             batch = run_batch(target, chain, rng.random(steps), followed, steps // 48 | 1)
             if chain.least_residual <= RANK_TOLERANCE**2:
@@ -64,7 +74,8 @@ class _Advance:
             if (rank, least) == (state.max_rank, state.least):
                 batches.append(batch)
             state = _State(chain, rank, least)
-        return state, batches
+        self.idle_caches.append(cache)
+        return replace(state, chain=replace(state.chain, cache={})), batches
 
     def table(self, max_rank: int, least: float) -> Table:
         if (max_rank, least) not in self.tables:

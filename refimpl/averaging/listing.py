@@ -106,5 +106,4 @@ def _weigh(space: Space, scorer: Scorer, packed: Array) -> tuple[Floats, float, 
 
 
 def _moments(terms: int, scorer: Scorer, task: tuple[Array, Floats]) -> Moments:
-    scores = scorer.score(unpack(task[0], terms))
-    return mix(task[1], scores.mean, scores.variance)
+    return scorer.moments(unpack(task[0], terms), task[1])

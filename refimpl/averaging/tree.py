@@ -53,13 +53,14 @@ def tree_order(space: Space, strongest: Ints, doubtful: Ints, inflation: Floats)
     """The order in which to decide terms.
 
     Lanes are never skipped apart, so they take the terms that are most in doubt. Terms that are
-    nearly dependent or wide go next, where the walk is most careful and least often. Strong ones
-    follow, so that the branches without them are skipped early.
+    nearly dependent, wide or bound by heredity go next, where the walk is most careful and least
+    often. Strong ones follow, so that the branches without them are skipped early.
     """
-    is_parent = np.isin(np.arange(space.terms), space.edges[:, 1])
-    lanes = doubtful[np.argsort((is_parent | space.required)[doubtful], kind="stable")][:LANE_TERMS]
+    bound = np.isin(np.arange(space.terms), space.edges) | space.required
+    awkward = bound * 1 + np.isin(np.arange(space.terms), space.edges[:, 1]) + space.required
+    lanes = doubtful[np.argsort(awkward[doubtful], kind="stable")][:LANE_TERMS]
     rest = strongest[~np.isin(strongest, lanes)]
-    early = (inflation > 1e6) | (np.diff(space.geometry.starts) > 1)
+    early = bound | (inflation > 1e6) | (np.diff(space.geometry.starts) > 1)
     return np.r_[lanes[::-1], rest[np.argsort(~early[rest], kind="stable")]]
 
 

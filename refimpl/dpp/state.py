@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import dger
 
 from refimpl._types import Floats, Ints
 from refimpl.dpp.factor import Factor
@@ -82,6 +81,8 @@ class State:
         return chosen
 
     def greedy(self) -> Ints:
+        from scipy.linalg.blas import dger
+
         R = np.array(self.free.features, order="F")
         path, gains = [], [0.0]
         for _ in range(self.possible_sizes[-1] - len(self.included)):

@@ -11,6 +11,7 @@ import numpy as np
 
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.problem import Problem
+from refimpl.reference.moments import Moments, mix
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,11 @@ class Scorer(ABC):
 
     def log_marginal(self, models: Bools) -> Floats:
         return self.score(models).log_marginal
+
+    def moments(self, models: Bools, weights: Floats) -> Moments:
+        """The coefficients' moments under a mixture of the models."""
+        scores = self.score(models)
+        return mix(weights, scores.mean, scores.variance)
 
     @abstractmethod
     def draw(

@@ -63,9 +63,6 @@ class Chain:
     cache: dict[str, Any] = field(default_factory=dict)
     """The kernel's, to keep work from one call to the next. It never changes a result."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "cache": {}}
-
 
 def log_weight(target: Target, chain: Chain, model: Bools) -> float:
     """A model's unnormalized log posterior."""
