@@ -68,9 +68,9 @@ class Predictor:
         result = np.empty((len(levels), len(X)))
         if self.family.name != "gaussian":
             used, coefficients, _ = self._draws
-            for rows in _row_chunks(len(X), _DRAWS):
-                eta = _with_ones(X[rows], used) @ coefficients.T
-                result[:, rows] = np.quantile(eta, levels, axis=1)
+            for part in _row_chunks(len(X), _DRAWS):
+                eta = _with_ones(X[part], used) @ coefficients.T
+                result[:, part] = np.quantile(eta, levels, axis=1)
             return self.family.mean(result + offset)
         quantile = twin("quantiles", self.fitted.space.backend).mixture_quantile
         mean, left = self.mean(X, np.zeros(len(X))), np.arange(len(X))

@@ -252,7 +252,7 @@ def _named(table: pd.DataFrame, every: list[str], joint: str) -> pd.DataFrame:
 
     def label(terms: tuple[str, ...]) -> str:
         if len(every) < 1.5 * len(terms) and len(joint.join(terms)) > 56:
-            absent = pd.Index(every).difference(terms, sort=False).tolist()
+            absent = pd.Index(every).difference(list(terms), sort=False).tolist()
             return f"all but {listed(absent, ', ')}" if absent else "all terms"
         return listed(list(terms), joint) or "no terms"
 
