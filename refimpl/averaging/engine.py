@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Real
 
 import numpy as np
 
 from refimpl._checks import require_count
-from refimpl._types import Backend, Floats
+from refimpl._types import Backend, Bools, Floats
 from refimpl.averaging.chains import STANDARD_ERROR
 from refimpl.averaging.enumeration import average_tree
 from refimpl.averaging.gaussian import GaussianScorer, describe
+from refimpl.averaging.gaussian_mcmc import sample_gaussian
 from refimpl.averaging.geometry import Reduced, reduce
 from refimpl.averaging.listing import average_listed
 from refimpl.averaging.planning import make_plan
@@ -115,8 +117,7 @@ def _average_gaussian(
     setting = describe(problem, reduced, choices.backend)
     fits_tree = space.terms <= MAX_TERMS and len(space.owners) <= MAX_COLUMNS
     order = forward_order(reduced, space, steps=MAX_COLUMNS * fits_tree)
-    widths = np.sort(np.diff(space.geometry.starts))[::-1]
-    size = min(setting.rank, int(widths[: space.max_size].sum()))
+    size = min(setting.rank, space.max_columns)
     scorer = GaussianScorer(reduced, setting, choices.prior, order, size, choices.backend)
 
     def fit(prior: ResidualPrior, moments: bool = True) -> Fitted:
@@ -131,25 +132,25 @@ def _average_gaussian(
         else:
             posterior = _enumerate_list(space, chosen, choices, run)
         if posterior is None:
-            from refimpl.averaging.gaussian_mcmc import sample_gaussian
-
             target = choices.tolerance or STANDARD_ERROR
             posterior = sample_gaussian(space, chosen, rng, run, choices.max_steps, target)
         return Fitted(space, chosen, prior, posterior)
 
-    pilots: list[Fitted] = []
+    @cache
+    def pilot() -> tuple[Bools, Floats, Floats] | None:
+        """One MCMC run's models, weights and log marginals; None if models can be enumerated."""
+        fitted = fit(ZellnerSiow(), moments=False)
+        if fitted.posterior.method == "enumerate":
+            return None
+        models = unpack(fitted.posterior.models, space.terms)
+        return models, fitted.posterior.weights, fitted.scorer.log_marginal(models)
 
     def log_evidence(prior: ResidualPrior) -> float:
         """Exact from enumeration; otherwise, up to a constant, by reweighting one MCMC run."""
-        if not pilots:
-            pilots.append(fit(ZellnerSiow(), moments=False))
-        pilot = pilots[0].posterior
-        if pilot.method == "enumerate":
+        if (sampled := pilot()) is None:
             return fit(prior, moments=False).posterior.log_evidence
-        models = unpack(pilot.models, space.terms)
-        ratios = replace(scorer, prior=prior).log_marginal(models)
-        ratios -= pilots[0].scorer.log_marginal(models)
-        return _log_mean_exp(ratios, pilot.weights)
+        models, weights, logs = sampled
+        return _log_mean_exp(replace(scorer, prior=prior).log_marginal(models) - logs, weights)
 
     fitted = fit(choices.prior.tuned(setting, log_evidence))
     if setting.full_residual <= RANK_TOLERANCE**2:

@@ -145,7 +145,8 @@ class GaussianScorer(Scorer):
         """Log marginals, the coefficients that the models move, and their moves and variances."""
         chosen, fits = self.fit(models)
         log_marginal, shrinkage, square, spread = self._summaries(fits)
-        rows, lift = self.lifts(chosen)
+        rows, lift, place = self.lift(chosen)
+        lift = np.vstack([np.zeros(len(rows)), lift.T])[place].transpose(0, 2, 1)  # by model
         estimates = np.einsum("mrk,mk->mr", lift, fits.slopes) + self.forced_parts[1][rows]
         noise = fits.residual + shrinkage * (1 - fits.residual)
         variance = self.forced_variance(spread, noise, rows)
@@ -161,10 +162,9 @@ class GaussianScorer(Scorer):
         noise = rng.standard_normal((len(model), chosen.shape[1]))
         slopes = np.einsum("djk,dk->dj", fits.root[model], noise)
         slopes = kept[:, None] * fits.slopes[model] + np.sqrt(variance * spread)[:, None] * slopes
-        used, place = np.unique(np.r_[-1, chosen.ravel()], return_inverse=True)
-        dense = np.zeros((len(model), len(used)))
-        np.put_along_axis(dense, place[1:].reshape(chosen.shape)[model], slopes, axis=1)
-        rows, lift = self.reduced.lift(used[1:])
+        rows, lift, place = self.lift(chosen)
+        dense = np.zeros((len(model), 1 + lift.shape[1]))
+        np.put_along_axis(dense, place[model], slopes, axis=1)
         fixed, shrunk = self.forced_parts
         coefficients = fixed + np.outer(kept, shrunk)
         coefficients[:, rows] += dense[:, 1:] @ lift.T
@@ -176,12 +176,13 @@ class GaussianScorer(Scorer):
         )
         return coefficients, sigma
 
-    def lifts(self, chosen: Ints) -> tuple[Ints, Floats]:
-        """The raw coefficients that the models touch, and each model's map to them."""
+    def lift(self, chosen: Ints) -> tuple[Ints, Floats, Ints]:
+        """`Reduced.lift` of the columns in `chosen`, and the place of each entry of `chosen` in it.
+
+        Places count from 1, and padding has place 0.
+        """
         used, place = np.unique(np.r_[-1, chosen.ravel()], return_inverse=True)
-        rows, lift = self.reduced.lift(used[1:])
-        lift = np.vstack([np.zeros(len(rows)), lift.T])
-        return rows, lift[place[1:].reshape(chosen.shape)].transpose(0, 2, 1)
+        return *self.reduced.lift(used[1:]), place[1:].reshape(chosen.shape)
 
     def components(self, fits: Fits, model: Ints, quantiles: Floats) -> Floats:
         """Rows of 1 - shrinkage, spread, shape and scale, at quantiles of each model's mixture."""

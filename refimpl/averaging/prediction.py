@@ -107,7 +107,8 @@ class Predictor:
     def _draws(self) -> tuple[Ints, Floats, Floats | None]:
         count = min(_DRAWS, 2**25 // len(self.fitted.posterior.mean))
         coefficients, sigma = draw(self.fitted, count, np.random.default_rng(0))
-        return _used(coefficients), coefficients[:, _used(coefficients)], sigma
+        used = _used(coefficients)
+        return used, coefficients[:, used], sigma
 
     def _mixture(self, size: int) -> tuple[Floats, Floats, Locate]:
         if isinstance(self.fitted.scorer, GaussianScorer):
@@ -142,10 +143,8 @@ def _student_mixture(
     scale = scale / shape * reduced.total
 
     # Row x's fit and leverage under every model are linear in x @ lift.
-    used, place = np.unique(np.r_[-1, chosen.ravel()], return_inverse=True)
-    rows, lift = reduced.lift(used[1:])
-    place = place[1:].reshape(chosen.shape)
-    slopes = np.zeros((len(used), len(kept)))
+    rows, lift, place = scorer.lift(chosen)
+    slopes = np.zeros((1 + lift.shape[1], len(kept)))
     slopes[place, np.arange(len(kept))[:, None]] = fits.slopes
     slopes = (lift @ slopes[1:] + scorer.forced_parts[1][rows, None])[:, model] * keep
     forced_spread = 1.0 if scorer.prior.flat_on_forced else spread

@@ -70,6 +70,11 @@ class Space:
     def max_size(self) -> int:
         return int(np.flatnonzero(self.log_size > -np.inf)[-1])
 
+    @property
+    def max_columns(self) -> int:
+        """The columns of the `max_size` widest terms."""
+        return int(np.sort(np.diff(self.geometry.starts))[::-1][: self.max_size].sum())
+
     @cached_property
     def count_bound(self) -> int:
         """The number of models, before heredity or the prior rules any out, capped at 2**200."""

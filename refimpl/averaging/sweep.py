@@ -144,7 +144,7 @@ def forecast(sweep: Sweep, most: float, probes: int) -> tuple[float, float]:
     count, once the count passes `most`.
     """
     limits, rng = replace(sweep.limits(-1, whole=5), keep=1, grain=np.inf), np.random.default_rng(0)
-    walk = partial(_walk, sweep.backend, sweep.bare().tree, limits)
+    walk = sweep.bare().walker(limits)
     nodes, counts, visited, skipped = [sweep.root], np.ones(1), 0.0, 0.0
     while nodes:
         parts = list(map(walk, nodes))

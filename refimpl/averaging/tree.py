@@ -82,7 +82,7 @@ def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
     features = space.features
     if features is not None:
         features = factor(np.column_stack([features[order].T, np.zeros(features.shape[1])]))
-    max_rank = min(scorer.max_rank, int(np.sort(widths)[::-1][: space.max_size].sum()))
+    max_rank = min(scorer.max_rank, space.max_columns)
     return Tree(
         factor=factor(np.column_stack([reduced.columns[columns].T, reduced.response])),
         starts=np.r_[0, np.cumsum(widths[order])].astype(np.intp),
