@@ -13,8 +13,8 @@ from scipy.special import gammaln, logsumexp, softmax
 
 import refimpl as ri
 from refimpl import priors
-from refimpl.priors.kummer import LogKummer
 from refimpl.reference import compatible, spike_slab
+from refimpl.reference.kummer import LogKummer
 
 HALD = ri.datasets.load("hald")
 UNIFORM = ri.model_priors.Uniform()

@@ -14,10 +14,10 @@ from refimpl.averaging.space import padded
 from refimpl.averaging.tabulate import summarise
 from refimpl.errors import InputError, PerfectFit
 from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
-from refimpl.priors.quadrature import normalized
 from refimpl.problem import Problem
 from refimpl.reference.least_squares import Fits
 from refimpl.reference.moments import Moments, mix
+from refimpl.reference.quadrature import normalized
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 

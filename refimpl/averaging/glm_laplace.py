@@ -10,8 +10,8 @@ import numpy as np
 
 from refimpl._types import Floats, Ints
 from refimpl.priors.g_prior import Criterion, GLaw
-from refimpl.priors.quadrature import normalized
 from refimpl.reference.glm_fits import Fits
+from refimpl.reference.quadrature import normalized
 
 STEADY_G = 4.0 ** np.arange(-1, 5)
 """The values of g / n in the prior that serves when the maximum of the likelihood does not."""

@@ -11,7 +11,7 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 from refimpl._types import Floats
 from refimpl.errors import AccuracyWarning
 from refimpl.priors.base import ResidualPrior, Setting
-from refimpl.priors.quadrature import normalized
+from refimpl.reference.quadrature import normalized
 from refimpl.reference.table import DEGREE, Table
 from refimpl.reference.tolerance import RANK_TOLERANCE
 

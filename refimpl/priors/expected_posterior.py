@@ -16,7 +16,7 @@ from refimpl.priors.base import Conditional, Prior, ResidualPrior, Scorer, Setti
 from refimpl.priors.conjugate import Stated
 from refimpl.priors.factor import Factor, require_rows, triangular
 from refimpl.priors.mixtures import Intrinsic
-from refimpl.priors.quadrature import fitted_rule, normalized
+from refimpl.reference.quadrature import fitted_rule, normalized
 from refimpl.priors.scoring import MixtureScorer, Posterior, log_det
 from refimpl.problem import Problem
 from refimpl.reference.expected_posterior import log_flat_marginal, log_two_g_marginal, transferred

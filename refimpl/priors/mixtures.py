@@ -12,7 +12,7 @@ from refimpl._checks import require_above
 from refimpl._types import Floats
 from refimpl.priors.base import Conditional, Setting
 from refimpl.priors.g_prior import GLaw, GPrior, given_g
-from refimpl.priors.quadrature import fitted_rule, lattice, spans
+from refimpl.reference.quadrature import fitted_rule, lattice, spans
 from refimpl.reference import g_priors
 
 _STRIDE = 6

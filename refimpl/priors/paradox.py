@@ -11,7 +11,7 @@ from refimpl._checks import require_above, require_count
 from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.priors.base import Prior, ResidualPrior, Setting
-from refimpl.priors.quadrature import normalized
+from refimpl.reference.quadrature import normalized
 from refimpl.problem import Problem, Term
 
 if TYPE_CHECKING:

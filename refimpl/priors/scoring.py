@@ -12,7 +12,7 @@ from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.priors.base import Scorer, Scores
 from refimpl.priors.factor import Factor
-from refimpl.priors.quadrature import normalized
+from refimpl.reference.quadrature import normalized
 from refimpl.problem import Problem
 
 

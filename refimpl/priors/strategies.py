@@ -9,8 +9,8 @@ import numpy as np
 
 from refimpl._types import Floats
 from refimpl.priors.base import Conditional
-from refimpl.priors.kummer import LogKummer
-from refimpl.priors.quadrature import fitted_rule
+from refimpl.reference.kummer import LogKummer
+from refimpl.reference.quadrature import fitted_rule
 from refimpl.reference import compatible
 
 Hyperparameters = tuple[float, float, float]
