@@ -59,6 +59,17 @@ class Design:
     sources: dict[str, str | Expression | None]
     """Where "response", "weights" and "offset" came from, if given; None for an array."""
 
+    @property
+    def outcome(self) -> str:
+        """What is modelled: the response's name, with the label of success if it has labels."""
+        return " = ".join([self.problem.response_name, *map(str, self.coding.levels[1:])])
+
+    def label(self, parameter: str) -> str:
+        """A parameter's name beside the coefficients: "y_sigma" if a predictor is "sigma"."""
+        while parameter in self.problem.column_names:
+            parameter = f"{self.problem.response_name}_{parameter}"
+        return parameter
+
     def term_indices(self, names: str | Iterable[str]) -> list[int]:
         """The positions of the named terms, each once. "b:a" finds "a:b"."""
         return find_terms(names, self._positions)

@@ -26,12 +26,7 @@ def read_draws(
 ) -> tuple[Floats, Floats | None]:
     """Coefficients in the design's order, intercept first, and the dispersion if there is one."""
     wanted = ["Intercept", *design.problem.column_names]
-    if family.dispersion in wanted:
-        raise InputError(
-            f"The predictor {family.dispersion!r} has the name of the family's own parameter, so "
-            "their draws cannot be told apart. Rename that column."
-        )
-    wanted += [family.dispersion] if family.dispersion else []
+    wanted += [design.label(family.dispersion)] if family.dispersion else []
     posterior = _posterior_group(draws)
     if posterior is not None:
         frame = _flatten(posterior, wanted)

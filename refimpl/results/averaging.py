@@ -140,7 +140,7 @@ class Average:
         coefficients, sigma = self.sample(require_count("count", count), np.random.default_rng(rng))
         table = pd.DataFrame(coefficients, columns=self._coefficient_names)
         if sigma is not None:
-            table.insert(table.shape[1], "sigma", sigma, allow_duplicates=True)
+            table[self.design.label("sigma")] = sigma
         return table
 
     def sample(
@@ -162,7 +162,7 @@ class Average:
         """What was fitted and how exactly, the terms, the redundant groups and the best models."""
         problem, terms, groups = self.design.problem, self._term_table(), self.groups()
         lines = [
-            f"Model average for {problem.response_name}: {self._family_name}, "
+            f"Model average for {self.design.outcome}: {self._family_name}, "
             f"{len(problem.y):,} rows, {len(self._candidates):,} candidate terms",
             f"Priors: {self.prior} on coefficients, {self.model_prior} on models",
             self._posterior.account,

@@ -127,7 +127,7 @@ class HorseshoeFit:
         problem, table = self.design.problem, self.table
         n, p = problem.X.shape
         lines = [
-            f"Regularized horseshoe for {problem.response_name} ({self.family.name}): "
+            f"Regularized horseshoe for {self.design.outcome} ({self.family.name}): "
             f"{n:,} rows, {p:,} columns",
             f"{CHAINS} chains of {self.sweeps:,} sweeps; largest R-hat {self.r_hat.max():.3f}, "
             f"smallest ESS {self.ess.min():,.0f}",

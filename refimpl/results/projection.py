@@ -102,7 +102,7 @@ class Projection:
         count, total = len(self.weights), len(self._reference)
         what = f"{total:,} draws" if count == total else f"{count:,} clusters of {total:,} draws"
         lines = [
-            f"Projection for {self.design.problem.response_name} ({self.family.name}) onto "
+            f"Projection for {self.design.outcome} ({self.family.name}) onto "
             f"{', '.join(self.terms) or 'the intercept'}",
             f"{what}; mean KL divergence {self.kl:.4g} a row",
         ]
@@ -120,4 +120,5 @@ class Projection:
         if dispersion is None:
             return pd.DataFrame(coefficients, columns=names, copy=True)
         values = np.vstack([coefficients.T, dispersion]).T
-        return pd.DataFrame(values, columns=[*names, self.family.dispersion], copy=False)
+        names.append(self.design.label(str(self.family.dispersion)))
+        return pd.DataFrame(values, columns=names, copy=False)
