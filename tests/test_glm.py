@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from functools import cache
 
 import mpmath
 import numpy as np
@@ -168,18 +169,24 @@ def test_a_model_counts_with_its_rank():
     assert_allclose(found.mean[0], found.mean[1], atol=1e-7)
 
 
-def test_a_separated_model_has_nearly_the_marginal_of_its_prior():
+@cache
+def separated_posterior():
+    """A standardized column, and the steady posterior's mass on a grid of slopes by intercepts."""
     x = np.linspace(-1, 1, 30)
-    found = scorer(x[:, None], x > 0).score(np.array([[True]]))
-    # Sum over a grid of slopes and intercepts. The null fit's Fisher weight is 1/4.
+    # The null fit's Fisher weight is 1/4.
     z, edges = x / x.std(), [0, *special.erfc(0.5 / np.sqrt(STEADY_G[:-1])), 1]
     a, b = np.meshgrid(np.linspace(-30, 30, 301), np.linspace(0, 200, 801))
     sd = np.sqrt(4 * STEADY_G)
     prior = np.exp(-((b[..., None] / sd) ** 2) / 2) / sd @ np.diff(edges) / np.sqrt(2 * np.pi)
     eta = np.sign(x) * (a[..., None] + b[..., None] * z)
-    mass = prior * np.exp(-np.logaddexp(0, -eta).sum(axis=2)) * 0.2 * 0.25
+    return z, b, prior * np.exp(-np.logaddexp(0, -eta).sum(axis=2)) * 0.2 * 0.25
+
+
+def test_a_separated_model_has_nearly_the_marginal_of_its_prior():
+    z, b, mass = separated_posterior()
+    found = scorer(z[:, None], z > 0).score(np.array([[True]]))
     assert_allclose(found.log_marginal, np.log(mass.sum() / special.beta(15, 15)), atol=0.3)
-    assert_allclose(found.mean[0, 1] * x.std(), (mass * b).sum() / mass.sum(), rtol=0.5)
+    assert_allclose(found.mean[0, 1], (mass * b).sum() / mass.sum(), rtol=0.5)
 
 
 @pytest.mark.parametrize("name", ["ZellnerSiow", "GPrior", "HyperG", "BIC"])
@@ -210,10 +217,9 @@ def test_a_level_of_zero_counts_has_the_limit_of_the_likelihood():
     assert_allclose(fit.predict()["mean"][[0, 29]], [0, y[6:].mean()], atol=0.1)
 
 
-@pytest.mark.parametrize("separated", [False, True])
-def test_draws_have_the_reported_moments(separated):
-    X, y, _ = simulate(n=40)
-    found = scorer(X, X[:, 0] > 0 if separated else y, prior=ri.priors.HyperG())
+def test_draws_have_the_reported_moments():
+    X, y, _ = simulate(n=90)
+    found = scorer(X, y, prior=ri.priors.HyperG())
     models = np.array([[1, 0, 1, 0], [0, 1, 0, 0]], dtype=bool)
     scores = found.score(models)
     draws, sigma = found.draw(models, np.array([20_000, 20_000]), np.random.default_rng(0))
@@ -221,6 +227,17 @@ def test_draws_have_the_reported_moments(separated):
     for i, part in enumerate(np.split(draws, 2)):
         assert np.all(np.abs(part.mean(0) - scores.mean[i]) <= 0.03 * scores.variance[i] ** 0.5)
         assert_allclose(part.var(0), scores.variance[i], rtol=0.08)
+
+
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+def test_draws_of_a_separated_model_follow_its_posterior(backend):
+    z, b, mass = separated_posterior()
+    found = scorer(z[:, None], z > 0, backend=backend)
+    slopes = found.draw(np.array([[True]]), np.array([1000]), np.random.default_rng(0))[0][:, 1]
+    below = np.cumsum(mass.sum(axis=1)) / mass.sum()
+    cuts = b[np.searchsorted(below, [0.02, 0.2, 0.5]), 0]
+    assert_allclose((slopes[:, None] < cuts).mean(axis=0), [0.02, 0.2, 0.5], rtol=0.4, atol=0.03)
+    assert slopes.min() > 0  # the normal approximation has about 5% below
 
 
 def test_bic_reaches_the_maximum_with_an_outlying_row():

@@ -6,6 +6,7 @@
 import numpy as np
 
 from refimpl.reference import glm_fits as reference
+from refimpl.reference.links import LINKS
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 from cython cimport final
@@ -13,8 +14,9 @@ from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from refimpl._kernels.dense cimport add_multiple, dot
-from refimpl._kernels.links cimport LOG, LOGIT
+from refimpl._kernels.links cimport LOG, LOGIT, RowTerms, load_padded, row_terms
 from refimpl._kernels.newton cimport Fit, evaluate, factor_hessian, newton_step, prepare, set_column
+from refimpl._kernels.simd cimport lane_sum, splat, vec
 from refimpl._kernels.span cimport Span, invert, push
 
 cdef enum:
@@ -224,3 +226,30 @@ def fit_glms(
                 if solve:
                     fitter.solve(&root[i, r, 0, 0])
     return fits
+
+
+def remainders(
+    str link,
+    const double[:, ::1] about,
+    const double[:, ::1] eta,
+    const double[::1] y,
+    const double[::1] weights,
+):
+    cdef Py_ssize_t s, i, n = y.shape[0]
+    cdef int which = LINKS.index(link)
+    cdef double[::1] result = np.empty(eta.shape[0])
+    cdef vec total, response, start, end, rest
+    cdef RowTerms row
+    with nogil:
+        for s in range(eta.shape[0]):
+            total = splat(0.0)
+            for i in range(0, n, 4):
+                start, end = load_padded(&about[s, i], n - i), load_padded(&eta[s, i], n - i)
+                response = load_padded(&y[i], n - i)
+                row = row_terms(which, start, response)
+                rest = row_terms(which, end, response).log_likelihood - row.log_likelihood
+                end = end - start
+                rest = rest - end * (row.score - splat(0.5) * row.information * end)
+                total = total + rest * load_padded(&weights[i], n - i)
+            result[s] = lane_sum(total)
+    return np.asarray(result)

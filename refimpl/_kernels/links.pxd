@@ -2,7 +2,9 @@
 # twin of reference/links.py. Everything is for a weight of one, and leaves out terms free of eta.
 # The compiler drops the work for any field that the caller does not read.
 
-from refimpl._kernels.simd cimport bits, less, splat, vabs, vec, vexp, vlog, vmax, vmin, where
+from refimpl._kernels.simd cimport (
+    LANES, bits, less, load, splat, vabs, vec, vexp, vlog, vmax, vmin, vpack, where,
+)
 
 cdef enum:  # the order of reference.links.LINKS
     LOGIT, PROBIT, CLOGLOG, LOG
@@ -13,6 +15,13 @@ cdef struct RowTerms:
     vec score
     vec curvature  # minus the second derivative; never negative
     vec information  # the expected curvature: Fisher's weight
+
+
+cdef inline vec load_padded(const double* x, Py_ssize_t left) noexcept nogil:
+    """The next four values, with zeros past the `left` that remain."""
+    if left >= LANES:
+        return load(x)
+    return vpack(x[0], x[1] if left > 1 else 0, x[2] if left > 2 else 0, 0)
 
 
 cdef inline RowTerms logit_terms(vec eta, vec y) noexcept nogil:

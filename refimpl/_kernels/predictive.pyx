@@ -7,17 +7,10 @@ import numpy as np
 
 from libc.math cimport INFINITY, M_PI, log
 
-from refimpl._kernels.links cimport RowTerms, log_terms, logit_terms
+from refimpl._kernels.links cimport RowTerms, load_padded, log_terms, logit_terms
 from refimpl._kernels.simd cimport (
-    LANES, lane_max, lane_sum, load, splat, store, vec, vexp, vlog, vmax, vpack,
+    LANES, lane_max, lane_sum, load, splat, store, vec, vexp, vlog, vmax,
 )
-
-
-cdef inline vec load_padded(const double* x, Py_ssize_t left) noexcept nogil:
-    """The next four values, with zeros past the `left` that remain."""
-    if left >= LANES:
-        return load(x)
-    return vpack(x[0], x[1] if left > 1 else 0, x[2] if left > 2 else 0, 0)
 
 
 cdef inline double log_mixture(

@@ -9,6 +9,7 @@ import numpy as np
 
 from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl.averaging.glm_draws import Laplace
 from refimpl.averaging.glm_laplace import STEADY_G, Mixture, at_maximum, at_modes
 from refimpl.averaging.posterior import Posterior, thin
 from refimpl.averaging.space import padded, unpack
@@ -35,6 +36,10 @@ class _Part(NamedTuple):
     chosen: Ints
     fits: Fits
     mixture: Mixture
+
+    def only(self, kept: Bools) -> _Part:
+        fits, mixture = ((field[kept] for field in both) for both in (self.fits, self.mixture))
+        return _Part(self.rows[kept], self.chosen[kept], Fits(*fits), Mixture(*mixture))
 
 
 def glm_scorer(problem: Problem, family: Family, prior: Prior, backend: Backend) -> GlmScorer:
@@ -111,18 +116,16 @@ class GlmScorer(Scorer):
         return Scores(log_marginal, mean[:, :-1], variance[:, :-1])
 
     def draw(self, models: Bools, counts: Ints, rng: np.random.Generator) -> tuple[Floats, None]:
-        draws, ends = np.zeros((counts.sum(), len(self.order) + 1)), np.cumsum(counts)
+        draws = np.zeros((counts.sum(), len(self.order) + 1))
+        owners = np.repeat(np.arange(len(models)), counts)
         for part in self._parts(models, solve=True):
-            roots, whitened = self._raw_roots(part), part.fits.whitened
-            places, slopes = np.r_[self.order, -1][part.chosen], self._slopes(part)
-            for i, row in enumerate(part.rows):
-                weights = part.mixture.weights[i]
-                component = rng.choice(len(weights), counts[row], p=weights)
-                mode = component if roots.shape[1] > 1 else np.zeros_like(component)
-                factor = np.where(slopes, part.mixture.shrinkage[i, component, None], 1)
-                u = rng.normal(factor * whitened[i, mode], np.sqrt(factor))
-                values = np.choose(mode[:, None], list(u @ roots[i].transpose(0, 2, 1)))
-                draws[ends[row] - counts[row] : ends[row], places[i]] = values
+            at = np.flatnonzero(np.isin(owners, part.rows))
+            own = np.searchsorted(part.rows, owners[at])
+            laplace = Laplace(self.data, part.chosen, part.fits, part.mixture, self.backend)
+            chosen = part.chosen[own]
+            values = laplace.draw(own, rng) / self.lengths[chosen]
+            values[:, 0] -= np.einsum("mk,mk->m", values, self.centres[chosen])
+            draws[at[:, None], np.r_[self.order, -1][chosen]] = values
         return draws[:, :-1], None
 
     def remark(self, posterior: Posterior) -> str:
@@ -144,7 +147,7 @@ class GlmScorer(Scorer):
         )
 
     def _parts(self, models: Bools, solve: bool) -> Iterator[_Part]:
-        """Posteriors at the maxima, and then the steady ones that replace some of them."""
+        """Each model once: those that have a posterior at their maximum, then the steady ones."""
         chosen = self._chosen(models)
         step = max(1, 2**20 // chosen.shape[1] ** (1 + solve))
         for start in range(0, len(chosen), step):
@@ -154,12 +157,13 @@ class GlmScorer(Scorer):
             log_marginal = mixture.log_marginal - self.null
             possible = fits.rank < self.n
             log_marginal[~possible] = -np.inf
-            yield _Part(rows, chosen[rows], fits, mixture._replace(log_marginal=log_marginal))
 
             # If only a few rows are separated, the limit of the marginal likelihood is sound, and
             # keeps the model comparable with its neighbours. So is a criterion's, by definition.
             replaced = self._thin(fits)
             again = possible & (self._unsteady(fits) if solve else replaced)
+            part = _Part(rows, chosen[rows], fits, mixture._replace(log_marginal=log_marginal))
+            yield part.only(~again) if again.any() else part
             if again.any():
                 fits = self._fit(chosen[rows[again]], self.ridges, 0, solve)
                 mixture = at_modes(fits, self.ridges, self.forced)
@@ -200,19 +204,12 @@ class GlmScorer(Scorer):
     def _at_maximum(self, fits: Fits) -> Mixture:
         return at_maximum(fits, self.prior, self.n, self.forced, len(self.owners))
 
-    def _slopes(self, part: _Part) -> Bools:
-        return np.arange(part.chosen.shape[1]) >= self.forced
-
-    def _raw_roots(self, part: _Part) -> Floats:
-        """The maps from whitened coordinates to raw coefficients; it uses up `fits.root`."""
-        roots = part.fits.root
+    def _moments(self, part: _Part) -> tuple[Floats, Floats]:
+        """Of the raw coefficients. It uses up `fits.root`."""
+        (_, weights, shrinkage), roots, whitened = part.mixture, part.fits.root, part.fits.whitened
         roots *= 1 / self.lengths[part.chosen][:, None, :, None]
         roots[:, :, 0] -= (self.centres[part.chosen][:, None, None] @ roots)[:, :, 0]
-        return roots
-
-    def _moments(self, part: _Part) -> tuple[Floats, Floats]:
-        _, weights, shrinkage = part.mixture
-        roots, whitened, slopes = self._raw_roots(part), part.fits.whitened, self._slopes(part)
+        slopes = np.arange(part.chosen.shape[1]) >= self.forced
         if roots.shape[1] > 1:
             means = np.einsum("mrij,mrj->mri", roots, whitened)
             mean = np.einsum("mr,mri->mi", weights, means)

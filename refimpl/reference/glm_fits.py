@@ -120,3 +120,10 @@ def fit_glms(data: Data, chosen: Ints, ridges: Floats, floor: float, solve: bool
                 R = np.triu(Q.T @ A[:, kept])
                 fits.root[i, r, kept, :k] = np.linalg.inv(R) @ np.linalg.inv(L.T)
     return fits
+
+
+def remainders(link: str, about: Floats, eta: Floats, y: Floats, weights: Floats) -> Floats:
+    """For each row of `eta`, the log-likelihood less its quadratic expansion at that of `about`."""
+    start, step = row_terms(link, about, y), eta - about
+    quadratic = start.log_likelihood + start.score * step - start.information * step**2 / 2
+    return (row_terms(link, eta, y).log_likelihood - quadratic) @ weights
