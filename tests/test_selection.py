@@ -320,6 +320,37 @@ def test_separation_is_an_error_only_where_it_decides_a_score():
         ri.select(ri.Reference.from_predictions(X, X[:, 0] > 0.3, certain, family="binomial"))
 
 
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_a_single_event_is_scored_and_reported(family):
+    X, y = np.random.default_rng(3).normal(size=(20, 2)), np.eye(20)[3]
+    with pytest.warns(ri.AccuracyWarning, match="'3'.*cannot be refitted"):
+        path = ri.select(ri.bma(X, y, family=family))
+    assert path.unreliable.tolist() == [3] and path.pointwise.drop(3).min(axis=None) > -5
+    assert path.table.kl.max() < 0.1
+
+
+@pytest.mark.parametrize(("family", "draws"), [("gaussian", 3000), ("binomial", 600)])
+def test_points_stand_for_many_draws_of_tall_data(family, draws):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(2000, 3)), rng.logistic(size=2000)
+    y = X @ [0.8, 0.15, 0] + noise
+    fit = ri.bma(X, y if family == "gaussian" else y > 0, family=family)
+    first, second = (ri.select(fit, rng=seed) for seed in (0, 1))
+    assert "96 points" in first.summary() and first.pareto_k.max() < 0.02
+    assert_allclose(first.table["diff"][2], second.table["diff"][2], atol=0.02)
+    plain = ri.select(ri.Reference.from_fit(fit, draws))
+    assert "points" not in plain.summary()
+    assert_allclose(first.table["diff"], plain.table["diff"], atol=0.2)
+    assert_allclose(first.pointwise, plain.pointwise, atol=0.02)
+
+
+def test_a_row_of_high_leverage_keeps_the_draws():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=2000), np.eye(1, 2000)[0]])
+    path = ri.select(ri.bma(X, X @ [1, 30] + rng.normal(size=2000)))
+    assert "points" not in path.summary() and 0 in path.refitted
+
+
 def test_pooled_probabilities_do_not_round_past_one():
     X, y, B, _ = example("gaussian")
     X[:5, 0], y[:5] = 20, 1

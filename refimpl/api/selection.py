@@ -20,8 +20,10 @@ from refimpl.errors import AccuracyWarning, InputError
 from refimpl.inputs.splits import read_splits
 from refimpl.inputs.tables import as_column, as_frame
 from refimpl.problem import Problem
+from refimpl.results.horseshoe import HorseshoeFit
 from refimpl.results.selection import Path
-from refimpl.selection import limits
+from refimpl.selection import condense, limits
+from refimpl.selection.draws import Draws
 from refimpl.selection.search import Workers
 from refimpl.selection.validation import Plan, Study, Tally, make_projector, steps_per_row
 
@@ -87,7 +89,7 @@ def select(
     require_one_of("method", method, ("forward", "exhaustive"))
     require_one_of("criterion", criterion, ("kl", "cv"))
     generator = np.random.default_rng(rng)
-    reference = as_reference(reference, generator)
+    fit, reference = reference, as_reference(reference, generator)
     problem, loo = reference.design.problem, isinstance(cv, str) and cv == "loo"
     if test is not None and not (loo or cv is None):
         raise InputError("Both cv and test say how to validate. Give one of them.")
@@ -103,12 +105,15 @@ def select(
         bool(validate_search) and cv is not None and test is None,
         int(generator.integers(2**63)),
     )
-    limits.require_feasible(problem, reference.family, len(reference.posterior), plan, loo)
     validation = _validation(reference, loo, cv, groups, test, generator)
+    draws = reference.posterior
+    if fit is not reference and test is None and (search_clusters, eval_clusters) == (1, None):
+        draws = _condensed(fit, generator) or draws
+    limits.require_feasible(problem, reference.family, len(draws), plan, loo)
 
     steps = plan.max_size + validation.rows * steps_per_row(plan)
     with progress_bar(steps, "select", progress) as advance, single_threaded_blas():
-        projector = make_projector(problem, reference.family, reference.posterior, backend)
+        projector = make_projector(problem, reference.family, draws, backend)
         study = Study(projector, plan, Workers(n_jobs, advance))
         tally = Tally(validation.problem, plan)
         validation.run(study, tally)
@@ -160,6 +165,16 @@ def _validation(
         )
     run = partial(Study.cross_validate, refit=refit, splits=splits)
     return _Validation(f"{len(splits)} folds", problem, labels, sum(len(t) for _, t in splits), run)
+
+
+def _condensed(fit: Any, rng: np.random.Generator) -> Draws | None:
+    """Points that stand for many of a fit's draws, if it has enough rows for that."""
+    problem = fit.design.problem
+    if len(problem.y) < condense.MIN_ROWS or problem.X.shape[1] > condense.MAX_COLUMNS:
+        return None
+    count = len(fit.draws) if isinstance(fit, HorseshoeFit) else condense.MANY
+    many = Reference.from_fit(fit, max(count, 1000), rng).posterior
+    return condense.condense(problem, fit.family, many, rng)
 
 
 def _size(max_size: int | None, problem: Problem) -> int:

@@ -12,7 +12,7 @@ from refimpl.api.references import Reference
 from refimpl.inputs.messages import listing
 from refimpl.results.selection import ELPD_COLUMNS, Path, performance
 from refimpl.selection import psis
-from refimpl.selection.validation import Plan, Study, Tally
+from refimpl.selection.validation import Study, Tally
 
 
 def assemble(
@@ -61,15 +61,15 @@ def assemble(
         pareto_k,
         refitted,
         unreliable,
-        _account(reference, plan, validation)
+        _account(reference, study, validation)
         + _doubts(reference, refitted, unreliable, tally.obstacle),
         len(problem.candidates),
         finish,
     )
 
 
-def _account(reference: Reference, plan: Plan, validation: str) -> list[str]:
-    design, problem = reference.design, reference.design.problem
+def _account(reference: Reference, study: Study, validation: str) -> list[str]:
+    design, problem, plan = reference.design, reference.design.problem, study.plan
     lines = [
         f"{plan.method.capitalize()} search for {problem.response_name} ({reference.family.name}): "
         f"{len(problem.y):,} rows, up to {plan.max_size} of {len(problem.candidates):,} terms"
@@ -78,6 +78,8 @@ def _account(reference: Reference, plan: Plan, validation: str) -> list[str]:
         lines.append(f"{design.dropped:,} rows dropped")
     if problem.forced:
         lines.append(f"Always in: {listing(problem.terms[j].name for j in problem.forced)}")
+    if (draws := study.projector.draws).condensed:
+        lines.append(f"{len(draws)} points with the posterior's mean and covariance stand for it")
     if not validation:
         lines.append("Not validated")
     elif plan.validate_search:

@@ -149,6 +149,7 @@ class Path:
             raise InputError("With cv=None nothing was held out to judge by. Select with cv='loo'.")
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a held-out row's expected count may be infinite
 def performance(scores: Floats, tested: Problem, family: Family) -> pd.DataFrame:
     """A row for each size and a last for the reference, from their scores on the tested rows."""
     lpd, mean, n = scores[:, 0], scores[:, 1], len(tested.y)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from refimpl._types import Floats, Ints
+from refimpl.families import Family
 from refimpl.problem import Problem
 
 ALL = slice(None)
@@ -29,6 +30,8 @@ class Draws:
     linear: bool
     """Whether the values are coefficients. Predictions are linear predictors, offset included."""
     dispersion: Floats | None
+    condensed: bool = False
+    """Whether these are points with the moments of many draws, and not draws themselves."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -56,6 +59,11 @@ class Draws:
         eta += self.values[:, 0].copy()  # a strided operand would not be vectorised
         eta += offset[:, None]
         return eta
+
+    def log_likelihood(self, problem: Problem, family: Family, rows: slice | Ints) -> Floats:
+        """The log density of each row's response, as rows by draws."""
+        y, weights = problem.y[rows, None], problem.weights[rows, None]
+        return family.log_density(y, self.eta_by_row(problem, rows), weights, self.dispersion)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from refimpl.problem import Problem
 from refimpl.reference.links import row_terms
 from refimpl.reference.predictive import mixture_scores
 from refimpl.selection import psis
+from refimpl.selection.condense import leverage
 from refimpl.selection.draws import Clusters, Draws, chunks, equal_weights
 from refimpl.selection.projector import Offer, Projector, Submodel, Subset
 
@@ -41,10 +42,12 @@ def loo_weights(projector: Projector, rows: Ints, n_jobs: int) -> tuple[Floats, 
 
 
 def _undo(projector: Projector, rows: Ints) -> tuple[Floats, Floats]:
-    problem, draws = projector.problem, projector.draws
-    eta = draws.eta_by_row(problem, rows)
-    density = log_likelihood(projector.family, problem, rows, eta, draws.dispersion)
-    return psis.smooth(-density, projector.backend)
+    problem, family, draws = projector.problem, projector.family, projector.draws
+    log_ratios = -draws.log_likelihood(problem, family, rows)
+    if not draws.condensed:
+        return psis.smooth(log_ratios, projector.backend)
+    weights = np.exp(log_ratios - log_ratios[:, :1])  # smoothing would spoil the points' moments
+    return weights / weights.sum(axis=1, keepdims=True), leverage(problem, family, draws, rows)
 
 
 @dataclass(frozen=True)

@@ -146,9 +146,12 @@ class Study:
         """Validate by importance sampling, or by `refit` where that fails."""
         every, draws = np.arange(len(tally.problem.y)), len(self.projector.draws)
         blocks = chunks(len(every), draws, _BLOCK_WEIGHTS)
+        sole = _sole_events(tally.problem, self.projector.family)
         for block in blocks if streams(self.projector.family, self.plan) else [slice(None)]:
             rows = every[block]
             weights, tally.pareto_k[rows] = loo_weights(self.projector, rows, self.workers.n_jobs)
+            if refit is not None:
+                tally.pareto_k[sole] = np.inf
             doubtful = tally.doubtful[rows] = psis.unreliable(weights, tally.pareto_k[rows])
             if refit is not None and doubtful.any():
                 rows, weights = rows[~doubtful], weights[~doubtful]
@@ -202,6 +205,12 @@ class Study:
             yield test, outcome
             if not isinstance(outcome, CannotRefit):
                 self.workers.advance(len(test) * steps_per_row(plan))
+
+
+def _sole_events(problem: Problem, family: Family) -> list[int]:
+    """The row of the only success, failure or count. No draw shows the posterior without it."""
+    kinds = {"binomial": [problem.y > 0, problem.y < 1], "poisson": [problem.y > 0]}
+    return [int(rows.argmax()) for rows in kinds.get(family.name, []) if rows.sum() == 1]
 
 
 def streams(family: Family, plan: Plan) -> bool:
