@@ -16,7 +16,7 @@ from refimpl.averaging import planning
 from refimpl.averaging.enumeration import average_tree
 from refimpl.averaging.listing import average_listed
 from refimpl.averaging.posterior import Run
-from refimpl.averaging.tabulate import summarise, tabulate
+from refimpl.averaging.tabulate import tabulate
 from refimpl.model_priors import DPP, Bernoulli, Dilution, Uniform
 from refimpl.priors.base import Setting
 from refimpl.reference import enumeration as reference
@@ -149,7 +149,8 @@ def test_the_table_matches_the_prior(prior, n):
     table = tabulate(prior, setting, ranks)
     u = np.r_[1, 1e-12, 10 ** rng.uniform(-12, 0, 200), 1 / (1 + 10 ** rng.uniform(-8, 0, 200))]
     for rank in (1, 2, ranks):
-        ours, truth = look_up(table, np.full(len(u), rank), u), summarise(prior, setting, rank, u)
+        ranks = np.full(len(u), rank)
+        ours, truth = look_up(table, ranks, u), prior.summarise(setting, ranks, u, "cython")
         assert_allclose(ours[:, 0], truth[:, 0], rtol=2e-14, atol=1e-9 + 1e-14 * n)
         assert_allclose(ours[:, 1:], truth[:, 1:], rtol=2e-8)
 

@@ -13,8 +13,9 @@ from scipy.special import gammaln, logsumexp, softmax
 
 import refimpl as ri
 from refimpl import priors
+from refimpl.priors.base import Setting
 from refimpl.reference import compatible, spike_slab
-from refimpl.reference.kummer import LogKummer
+from refimpl.reference.kummer import kummer_table, look_up
 
 HALD = ri.datasets.load("hald")
 UNIFORM = ri.model_priors.Uniform()
@@ -286,12 +287,25 @@ def test_units_and_the_origin_of_y_change_nothing(prior):
     assert scorer.log_marginal(models)[0] == pytest.approx(plain.log_marginal(["x0"]))
 
 
-@pytest.mark.parametrize(("p", "q"), [(1.2, 0.5), (9, 0.5), (8, 8.2), (300, 20)])
-def test_kummer(p, q):
-    z = np.append(0, np.geomspace(1e-8, 1e14, 45))
-    with mp.workdps(40):
-        known = [float(mp.log(mp.hyp1f1(p, q, x, maxterms=10**6)) - x) for x in z]
-    assert_allclose(LogKummer(p, q)(z), known, rtol=1e-13, atol=5e-11)
+@pytest.mark.parametrize(("p", "r"), [(1.2, 1), (9, 1), (8, 17), (300, 40)])
+def test_kummer(p, r):
+    z = np.append([0, 1e30], np.geomspace(1e-8, 1e14, 45))
+    with mp.workdps(60):
+        M = np.array([[mp.hyp1f1(p + i, r / 2, x, maxterms=10**6) for x in z] for i in (0, 1)])
+        known = [float(mp.log(value) - x) for value, x in zip(M[0], z, strict=True)]
+    K, ratio = look_up(kummer_table(p, int(2 * p + 1)), r, z)
+    assert_allclose(K, known, rtol=1e-13, atol=5e-11)
+    assert_allclose(ratio, (M[1] / M[0]).astype(float), rtol=1e-10)
+
+
+@pytest.mark.parametrize("mean", ["ybar", "ols"])
+@pytest.mark.parametrize(("n", "p", "full"), [(9, 5, 0.3), (50, 3, 1e-16), (402, 400, 1e-5)])
+def test_the_kl_kernel_agrees_with_its_twin(n, p, full, mean):
+    rng, setting = np.random.default_rng(0), Setting(n, 1, p, p, full, 100.0, 3.0)
+    sizes, u = np.append(rng.integers(p, size=9), [p - 1, p]), full ** rng.random(11)
+    prior = priors.Compatible("kl", mean=mean)
+    fast, plain = (prior.summarise(setting, sizes, u, b) for b in ("cython", "reference"))
+    assert_allclose(fast, plain, rtol=1e-10)
 
 
 def test_information_paradox():

@@ -4,10 +4,11 @@ import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from refimpl import InputError, priors
 from refimpl.priors.base import Setting
+from refimpl.reference import mixtures
 
 HALF = mp.mpf(1) / 2
 
@@ -55,12 +56,9 @@ def exact(prior, n, s, k, u):
     return float(mp.log(total * (high - low) / (len(points) - 1))), float(mean), float(variance)
 
 
-def summary(prior, n, s, k, u):
-    c = prior.conditional(Setting(n, k, s, s, u.min(), 1.0, 0.0), s, u)
-    w = softmax(c.log_weight, axis=1)
-    mean = (w * c.shrinkage).sum(axis=1)
-    variance = (w * (c.shrinkage - mean[:, None]) ** 2).sum(axis=1)
-    return logsumexp(c.log_weight, axis=1), mean, variance
+def summary(prior, n, sizes, k, u, backend="cython"):
+    setting = Setting(n, k, sizes.max(), sizes.max(), u.min(), 1.0, 0.0)
+    return prior.summarise(setting, sizes, u, backend)
 
 
 MIXTURES = [
@@ -79,18 +77,21 @@ MIXTURES = [
     [(4, 2, 1, 1e-20), (47, 1, 3, 1.0), (402, 400, 1, 1e-5), (10**5, 7, 1, 0.999)],
 )
 def test_agrees_with_mpmath(prior, n, s, k, u):
-    log_factor, mean, variance = summary(prior, n, s, k, np.array([u]))
-    want = exact(prior, n, s, k, u)
-    assert_allclose(log_factor, want[0], rtol=1e-14, atol=1e-11)
-    assert_allclose([mean[0], variance[0]], want[1:], rtol=1e-9)
+    log_factor, mean, variance = exact(prior, n, s, k, u)
+    drawn_from = prior.conditional(Setting(n, k, s, s, u, 1.0, 0.0), s, np.array([u]))
+    for got in summary(prior, n, np.array([s]), k, np.array([u])), mixtures.summary(drawn_from):
+        assert_allclose(got[0, 0], log_factor, rtol=1e-14, atol=1e-11)
+        assert_allclose(got[0, 1:3], [mean, variance + mean**2], rtol=1e-9)
 
 
 @pytest.mark.parametrize("prior", MIXTURES, ids=repr)
-@pytest.mark.parametrize(("n", "s"), [(5, 1), (100, 13), (5000, 200)])
-def test_a_long_table_agrees_with_single_values(prior, n, s):
-    u = np.random.default_rng(0).permutation(1 / (1 + (2 ** np.arange(0, 60, 0.1) - 1) * s / n))
-    singles = np.hstack([summary(prior, n, s, 1, u[[i]]) for i in range(40)]).reshape(3, -1)
-    assert_allclose(np.array(summary(prior, n, s, 1, u))[:, :40], singles, rtol=2e-9, atol=1e-300)
+@pytest.mark.parametrize(("n", "largest"), [(5, 3), (100, 13), (5000, 200)])
+def test_the_kernel_on_many_models_agrees_with_its_twin_on_each(prior, n, largest):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, largest + 1, 500)
+    u = 1 / (1 + (2 ** rng.uniform(0, 60, 500) ** rng.random(500) - 2).clip(0) * sizes / n)
+    singles = [summary(prior, n, sizes[[i]], 1, u[[i]], "reference")[0] for i in range(30)]
+    assert_allclose(summary(prior, n, sizes, 1, u)[:30], singles, rtol=1e-10)
 
 
 @pytest.mark.parametrize("prior", MIXTURES, ids=repr)

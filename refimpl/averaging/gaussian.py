@@ -11,7 +11,6 @@ from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.averaging.geometry import Reduced
 from refimpl.averaging.space import padded
-from refimpl.averaging.tabulate import summarise
 from refimpl.errors import InputError, PerfectFit
 from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
 from refimpl.problem import Problem
@@ -204,7 +203,7 @@ class GaussianScorer(Scorer):
     def _summaries(self, fits: Fits) -> Floats:
         result = np.zeros((len(fits.rank), 4))
         result[:, 0] = -np.inf
-        for rank in np.unique(fits.rank[fits.rank <= self.max_rank]).tolist():
-            same = fits.rank == rank
-            result[same] = summarise(self.prior, self.setting, rank, fits.residual[same])
+        valid = fits.rank <= self.max_rank
+        ranks, u = fits.rank[valid], fits.residual[valid]
+        result[valid] = self.prior.summarise(self.setting, ranks, u, self.backend)
         return result.T

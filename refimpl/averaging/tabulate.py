@@ -8,10 +8,9 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from refimpl._types import Floats
+from refimpl._types import Backend, Floats
 from refimpl.errors import AccuracyWarning
 from refimpl.priors.base import ResidualPrior, Setting
-from refimpl.reference.quadrature import normalized
 from refimpl.reference.table import DEGREE, Table
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
@@ -20,19 +19,13 @@ _TO_POWERS = np.linalg.inv(np.vander(_PLACES, increasing=True))
 _RELATIVE = 2e-9  # error allowed in the three moments; the log marginal likelihood gets 1e-10
 
 
-def summarise(prior: ResidualPrior, setting: Setting, size: int, u: Floats) -> Floats:
-    """The table's four functions, computed directly, along a last axis."""
-    posterior = prior.conditional(setting, size, u)
-    result = np.empty((len(u), 4))
-    result[:, 0], shares = normalized(posterior.log_weight)
-    spread = posterior.spread / (posterior.shape - (not prior.plug_in)) * posterior.scale
-    for k, values in enumerate((posterior.shrinkage, posterior.shrinkage**2, spread), 1):
-        shared = values.shape == (1, shares.shape[1])
-        result[:, k] = shares @ values[0] if shared else (shares * values).sum(axis=1)
-    return result
-
-
-def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float = 0.0) -> Table:
+def tabulate(
+    prior: ResidualPrior,
+    setting: Setting,
+    max_rank: int,
+    least: float = 0.0,
+    backend: Backend = "cython",
+) -> Table:
     """Cover ranks up to `max_rank`, and residual shares down to the full model's or to `least`.
 
     The prior is called at a few Chebyshev points in each octave. The many small cells, which
@@ -54,9 +47,9 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
     def sample(points: int) -> Floats:
         v = 2.0 ** octave[:, None] * stretch[:, None] ** ((chebpts1(points) + 1) / 2)
         k = (v - 1) * odds[rank_of - 1, None]
-        u = np.split((1 + k * pole) / (1 + k), np.cumsum(counts)[:-1])
-        values = [summarise(prior, setting, s, u[s - 1].ravel()) for s in ranks.tolist()]
-        return np.concatenate([np.empty((0, 4)), *values]).reshape(len(octave), points, 4)
+        u = ((1 + k * pole) / (1 + k)).ravel()
+        values = prior.summarise(setting, rank_of.repeat(points), u, backend)
+        return values.reshape(len(octave), points, 4)
 
     for points in (10 if setting.n < 500 else 12, 20, 40, 80, 160):
         values = sample(points)
@@ -81,7 +74,7 @@ def tabulate(prior: ResidualPrior, setting: Setting, max_rank: int, least: float
     table[rank_of, octave] = cells
     last = np.cumsum(counts) - 1
     table[ranks, counts, 0, 0] = series[last].sum(axis=1)
-    table[0, :, :, 0] = summarise(prior, setting, 0, np.ones(1))[0]
+    table[0, :, :, 0] = prior.summarise(setting, np.zeros(1, np.intp), np.ones(1), backend)[0]
     table = table.reshape(max_rank + 1, -1, DEGREE + 1, 4)
     return Table(table, bits, multiple, freedom, pole, floor)
 

@@ -86,7 +86,7 @@ def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
     return Tree(
         factor=factor(np.column_stack([reduced.columns[columns].T, reduced.response])),
         starts=np.r_[0, np.cumsum(widths[order])].astype(np.intp),
-        table=tabulate(scorer.prior, scorer.setting, max_rank),
+        table=tabulate(scorer.prior, scorer.setting, max_rank, backend=space.backend),
         log_size=space.log_size,
         weight_in=np.exp(space.log_in[order]),
         volume=space.volume,

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.problem import Problem
+from refimpl.reference.mixtures import Conditional, summary
 from refimpl.reference.moments import Moments, mix
 
 
@@ -37,23 +38,6 @@ class Setting:
     """The sum of the logs of the rows' weights."""
 
 
-@dataclass(frozen=True)
-class Conditional:
-    """One model's posterior as a finite mixture of conjugate ones, such as one for each g.
-
-    The fields broadcast to (values of u, components). Given a component, with d = 1 - shrinkage,
-    sigma**2 / total is inverse gamma (shape, scale), and the slopes are normal with mean d times
-    least squares and covariance sigma**2 * spread * inv(X'X).
-    """
-
-    log_weight: Floats
-    """The components' weights sum to the model's marginal likelihood or Bayes factor."""
-    shrinkage: Floats
-    spread: Floats
-    shape: Floats
-    scale: Floats
-
-
 class Prior:
     """A prior on the coefficients of each model. Subclasses are frozen dataclasses."""
 
@@ -69,12 +53,21 @@ class ResidualPrior(Prior, ABC):
     """Report variances at sigma**2 = scale / shape, not at its posterior mean (as BIC does)."""
 
     @abstractmethod
-    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
+    def conditional(self, setting: Setting, size: Any, u: Floats) -> Conditional:
         """The posterior of models with `size` independent slopes and residual shares `u`.
 
-        For each size it must be smooth in u, except where the F statistic is 1, and the marginal
-        likelihood must be monotone in u between neighbouring table cells.
+        σ² is in units of `setting.total`. `size` is a number or, if `summarise` is not overridden,
+        a column with one for each u. For each size the result must be smooth in u, except where
+        the F statistic is 1, and the marginal likelihood monotone between neighbouring table cells.
         """
+
+    def summarise(self, setting: Setting, sizes: Ints, u: Floats, backend: Backend) -> Floats:
+        """A table's four functions, along a last axis, for each pair of a size and a residual."""
+        result = np.empty((len(u), 4))
+        for rows in batches(np.arange(len(u)), 1024):
+            posterior = self.conditional(setting, sizes[rows, None], u[rows])
+            result[rows] = summary(posterior, self.plug_in)
+        return result
 
     def tuned(self, setting: Setting, average: Callable[[ResidualPrior], float]) -> ResidualPrior:
         """The prior to use once it has seen the data; `average` gives a prior's log evidence."""
@@ -98,6 +91,13 @@ class ResidualPrior(Prior, ABC):
     def keeps_mean(self) -> bool:
         """True if, when forced columns shrink, the intercept's target is mean(y) and not zero."""
         return False
+
+
+def batches(keys: Ints, span: int) -> Iterator[Ints]:
+    """Positions in order of key, in batches whose keys lie within one multiple of `span`."""
+    order = np.argsort(keys, kind="stable")
+    if len(order):
+        yield from np.split(order, np.flatnonzero(np.diff(keys[order] // span)) + 1)
 
 
 @dataclass(frozen=True)

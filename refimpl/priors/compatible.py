@@ -11,13 +11,14 @@ import numpy as np
 from refimpl._checks import require_one_of
 from refimpl._types import Backend, Floats, Ints
 from refimpl.errors import InputError
-from refimpl.priors.base import Conditional, ResidualPrior, Scorer, Setting
+from refimpl.priors.base import ResidualPrior, Scorer, Setting
 from refimpl.priors.conjugate import NormalInverseGamma, Projected, Stated
 from refimpl.priors.factor import Factor, require_rows, triangular
 from refimpl.priors.scoring import MixtureScorer, Posterior, log_det
-from refimpl.priors.strategies import CONJUGATE, Hyperparameters, posterior
+from refimpl.priors.strategies import CONJUGATE, Strategy
 from refimpl.problem import Problem, Term
 from refimpl.reference.compatible import log_student
+from refimpl.reference.mixtures import Conditional
 
 STRATEGIES = ("standard", "marginal", "conditioning", "jeffreys", "kl", "kl-conjugate")
 
@@ -81,31 +82,44 @@ class Compatible(Stated, ResidualPrior):
         g, d, a = self.on(factor, factor.width)[0]
         return replace(self, g=g, d=d, a=a)
 
-    def _stated(self, setting: Setting) -> Hyperparameters:
-        rss, freedom = setting.total * setting.full_residual, setting.n - setting.forced
-        return self.hyperparameters(setting.n, setting.columns, rss, freedom - setting.rank)
+    def _strategy(self, setting: Setting) -> Strategy:
+        n, width = setting.n, setting.forced + setting.rank
+        rss = setting.total * setting.full_residual
+        return Strategy(
+            self.strategy, self.hyperparameters(n, setting.columns, rss, n - width), n, width
+        )
+
+    def _distances(self, setting: Setting, u: Floats) -> Floats:
+        """R, D and C, which under a named mean follow from the residual."""
+        total, zero = setting.total, np.zeros(len(u))
+        if self.mean == "ols":
+            return np.array([total * u, total * np.maximum(u - setting.full_residual, 0), zero])
+        forced = setting.forced_gain if self.keeps_mean else setting.forced_fit
+        return np.array([total * u, zero, total * (1 - u) + forced])
 
     def pole(self, setting: Setting) -> float:
         if self.mean != "ols" or self.strategy == "standard":
             return 0.0
-        g, d, a = self._stated(setting)  # D starts to matter at about g a / (d + n)
+        g, d, a = self._strategy(setting).prior  # D starts to matter at about g a / (d + n)
         return max(0.0, setting.full_residual - g * a / (d + setting.n) / setting.total)
 
     def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
-        u, total = u[:, None], setting.total
-        D, C = np.zeros((2, 1, 1))
-        if self.mean == "ols":
-            D = total * np.maximum(u - setting.full_residual, 0)
-        else:
-            C = total * (1 - u) + (setting.forced_gain if self.keeps_mean else setting.forced_fit)
-        k, r = setting.forced + size, setting.rank - size
-        fit = posterior(self.strategy, self._stated(setting), setting.n, k, r, total * u, D, C)
-        return replace(
-            fit,
+        fit = self._strategy(setting).posterior(setting.forced + size, self._distances(setting, u))
+        return fit._replace(
             log_weight=fit.log_weight + setting.log_weights / 2,
-            shrinkage=np.zeros((1, 1)) if self.mean == "ols" else fit.shrinkage,
-            scale=fit.scale / total,
+            shrinkage=fit.shrinkage * self.shrinks_forced,  # toward least squares is not at all
+            scale=fit.scale / setting.total,
         )
+
+    def summarise(self, setting: Setting, sizes: Ints, u: Floats, backend: Backend) -> Floats:
+        distances, shrinks = self._distances(setting, u), self.shrinks_forced
+        result = self._strategy(setting).summarise(setting.forced + sizes, distances, backend)
+        return result * [1, shrinks, shrinks, 1 / setting.total] + [
+            setting.log_weights / 2,
+            0,
+            0,
+            0,
+        ]
 
     def submodel(self, X: Any, y: Any, keep: Sequence[Any]) -> NormalInverseGamma | Projected:
         """The prior of the submodel with the intercept and the columns `keep`.
@@ -226,8 +240,11 @@ class _OwnMean(_CompatibleScorer):
         prior, data = R[..., :k, k], R[..., :k, k + 1]
         rss, lost = (R[..., k:, k + 1] ** 2).sum(axis=-1), R[..., k, k] ** 2
         conflict = ((data - prior) ** 2).sum(axis=-1)
-        dropped = factor.width - k
-        fit = posterior(self.strategy, self.stated, factor.n, k, dropped, rss, lost, conflict)
-        centre = data + fit.shrinkage[..., None] * (prior - data)
-        log_weight, spread = fit.log_weight + factor.log_weights / 2, fit.spread[..., None]
+        strategy = Strategy(self.strategy, self.stated, factor.n, factor.width)
+        fit = strategy.posterior(k, np.array([rss, lost, conflict])[..., 0])
+        centre = data + np.atleast_2d(fit.shrinkage)[..., None] * (prior - data)
+        log_weight, spread = (
+            fit.log_weight + factor.log_weights / 2,
+            np.atleast_2d(fit.spread)[..., None],
+        )
         return Posterior(columns, log_weight, R[..., :k, :k], centre, fit.shape, fit.scale, spread)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from refimpl._checks import require_one_of
 from refimpl._types import Floats
-from refimpl.priors.base import Conditional, ResidualPrior, Setting
-from refimpl.priors.g_prior import GPrior, given_g
+from refimpl.priors.base import ResidualPrior, Setting
+from refimpl.priors.g_prior import GPrior
 from refimpl.reference.g_priors import f_statistic
+from refimpl.reference.mixtures import Conditional, given_g
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _ZERO = 1e-100
@@ -43,9 +44,9 @@ class EmpiricalBayes(ResidualPrior):
     def __post_init__(self) -> None:
         require_one_of("scope", self.scope, ("local", "global"))
 
-    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
-        F = f_statistic(u[:, None], setting.n, max(size, 1), setting.forced)
-        return given_g(setting, size, u, np.maximum(F - 1, _ZERO), np.zeros(1))
+    def conditional(self, setting: Setting, size: Any, u: Floats) -> Conditional:
+        F = f_statistic(u[:, None], setting.n, np.maximum(size, 1), setting.forced)
+        return given_g(np.maximum(F - 1, _ZERO), 0, u, setting.n, size, setting.forced)
 
     def tuned(self, setting: Setting, average: Callable[[ResidualPrior], float]) -> ResidualPrior:
         if self.scope == "local":

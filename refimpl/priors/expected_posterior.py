@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import ClassVar
 
@@ -12,14 +12,15 @@ import numpy as np
 from refimpl._checks import require_count
 from refimpl._types import Backend, Floats, Ints
 from refimpl.errors import InputError
-from refimpl.priors.base import Conditional, Prior, ResidualPrior, Scorer, Setting
+from refimpl.priors.base import Prior, ResidualPrior, Scorer, Setting
 from refimpl.priors.conjugate import Stated
 from refimpl.priors.factor import Factor, require_rows, triangular
 from refimpl.priors.mixtures import Intrinsic
-from refimpl.reference.quadrature import fitted_rule, normalized
 from refimpl.priors.scoring import MixtureScorer, Posterior, log_det
 from refimpl.problem import Problem
 from refimpl.reference.expected_posterior import log_flat_marginal, log_two_g_marginal, transferred
+from refimpl.reference.mixtures import Conditional, summary
+from refimpl.reference.quadrature import fitted_rule
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 MAX_SAMPLES = 20_000
@@ -42,23 +43,23 @@ class IntrinsicFromAbove(ResidualPrior):
         return setting.full_residual * (1 - 1 / (setting.rank + setting.forced + 1))
 
     def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
-        if setting.n <= setting.forced + setting.rank or setting.full_residual <= RANK_TOLERANCE**2:
+        return self._posterior(setting, np.full(len(u), size), u, "cython")
+
+    def summarise(self, setting: Setting, sizes: Ints, u: Floats, backend: Backend) -> Floats:
+        return summary(self._posterior(setting, sizes, u, backend), self.plug_in)
+
+    def _posterior(self, setting: Setting, sizes: Ints, u: Floats, backend: Backend) -> Conditional:
+        n, forced, full = setting.n, setting.forced, setting.full_residual
+        if n <= forced + setting.rank or full <= RANK_TOLERANCE**2:
             raise InputError(
                 "IntrinsicFromAbove compares each model with the full one, which fits these data "
                 "perfectly. Use Intrinsic(), which compares each with the null model."
             )
-        log_weight = _full_against(setting, 0, np.ones(1)) - _full_against(setting, size, u)
-        one, freedom = np.ones((1, 1)), setting.n - setting.forced - size
-        return Conditional(log_weight[:, None], 0 * one, one, freedom / 2 * one, u[:, None] / 2)
-
-
-def _full_against(setting: Setting, size: int, u: Floats) -> Floats:
-    """The full model's intrinsic log Bayes factor, with a submodel in the place of the null."""
-    if size == setting.rank:
-        return np.zeros(len(u))
-    base = replace(setting, forced=setting.forced + size)
-    fit = Intrinsic().conditional(base, setting.rank - size, setting.full_residual / u)
-    return normalized(fit.log_weight)[0]
+        # The full model's Bayes factor against each model, and last against the null.
+        base, left = np.append(sizes, 0), full / np.append(u, 1)
+        logs = Intrinsic().against(n, forced + base, setting.rank - base, left, backend)[:, :1]
+        freedom = n - forced - sizes[:, None]
+        return Conditional(logs[-1] - logs[:-1], 0, 1, freedom / 2, u[:, None] / 2)
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,8 @@ class _Transferred(MixtureScorer):
         else:
             scales = np.log(a / (1e-30 * np.sum(squares, axis=0) + squares[2]))
             low, high = min(scales.min(), 0) - 70, max(scales.max(), 0) + 70
-            x, log_weight = fitted_rule(lambda x: (given(x)[0], -x), len(columns), low, high)
+            ends = np.outer([low, high], np.ones(len(columns)))
+            x, log_weight = fitted_rule(lambda x: (given(x)[0], -x), *ends)
         _, along, across, a_z = given(x)
         g_each = np.where(np.arange(k) < forced, along[..., None], across[..., None])
         spread = g_each / (1 + g_each)

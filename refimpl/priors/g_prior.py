@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from refimpl._checks import require_above, require_one_of
 from refimpl._types import Floats
-from refimpl.priors.base import Conditional, ResidualPrior, Setting
-from refimpl.reference.g_priors import log_bayes_factor
+from refimpl.priors.base import ResidualPrior, Setting
+from refimpl.reference.mixtures import Conditional, given_g
 
 GChoice: TypeAlias = float | Literal["benchmark"] | None
 
@@ -28,18 +28,6 @@ def value_of_g(g: GChoice, n: int, columns: int) -> float:
     if g == "benchmark":
         return float(max(n, columns**2))
     return float(n if g is None else g)
-
-
-def given_g(setting: Setting, size: int, u: Floats, g: Floats, log_prior: Floats) -> Conditional:
-    """The conjugate posterior for each row's u and each g, which has the weight `log_prior`."""
-    u = u[:, None]
-    shrinkage = 1 / (1 + g)
-    log_weight = log_bayes_factor(g, u, setting.n, size, setting.forced)
-    log_weight += log_prior
-    scale = (1 - u) / 2 * shrinkage
-    scale += u / 2
-    shape = np.array([[(setting.n - setting.forced) / 2]])
-    return Conditional(log_weight, shrinkage, g * shrinkage, shape, scale)
 
 
 class GLaw(ResidualPrior):
@@ -85,9 +73,9 @@ class GPrior(GLaw):
     ) -> tuple[Floats, Floats]:
         return np.array([value_of_g(self.g, n, columns)]), np.zeros(1)
 
-    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
-        g, log_prior = self.nodes(setting.n, size, columns=setting.columns)
-        return given_g(setting, size, u, g[None], log_prior)
+    def conditional(self, setting: Setting, size: Any, u: Floats) -> Conditional:
+        g = value_of_g(self.g, setting.n, setting.columns)
+        return given_g(g, 0, u, setting.n, size, setting.forced)
 
 
 class Criterion(ResidualPrior):
@@ -99,10 +87,10 @@ class Criterion(ResidualPrior):
     def penalty(self, n: int) -> float:
         """What each slope adds to the deviance."""
 
-    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
-        n, u, one = setting.n, u[:, None], np.ones((1, 1))
+    def conditional(self, setting: Setting, size: Any, u: Floats) -> Conditional:
+        n, u = setting.n, u[:, None]
         log_weight = -(n * np.log(u) + size * self.penalty(n)) / 2
-        return Conditional(log_weight, 0 * one, one, (n - setting.forced - size) / 2 * one, u / 2)
+        return Conditional(log_weight, 0, 1, (n - setting.forced - size) / 2, u / 2)
 
 
 @dataclass(frozen=True)

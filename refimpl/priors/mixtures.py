@@ -5,33 +5,32 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from refimpl._backend import twin
 from refimpl._checks import require_above
-from refimpl._types import Floats
-from refimpl.priors.base import Conditional, Setting
-from refimpl.priors.g_prior import GLaw, GPrior, given_g
-from refimpl.reference.quadrature import fitted_rule, lattice, spans
+from refimpl._types import Backend, Floats, Ints
+from refimpl.priors.base import Setting, batches
+from refimpl.priors.g_prior import GLaw, GPrior
 from refimpl.reference import g_priors
-
-_STRIDE = 6
-"""A long table looks for the nodes that matter at one value of u in this many."""
+from refimpl.reference.mixtures import Conditional, given_g
+from refimpl.reference.quadrature import lattice, spans
 
 
 class GMixture(GLaw):
-    """A g-prior whose g has a density."""
+    """A g-prior whose g has a density. `size` and `forced` may be columns: a law for each row."""
 
     @abstractmethod
-    def law(self, z: Floats, n: int, size: int, forced: int = 1) -> tuple[Floats, Floats]:
+    def law(self, z: Floats, n: int, size: Any, forced: Any = 1) -> tuple[Floats, Floats]:
         """g as a function of z > 0, and the log density of log z."""
 
     @abstractmethod
-    def _unit(self, n: int, size: int, forced: int) -> float:
+    def _unit(self, n: int, size: Any, forced: Any) -> Any:
         """dg / dz."""
 
-    @property
-    def _tail(self) -> float:
+    def _tail(self, n: int, size: Any, forced: Any) -> Any:
         """The density of log g falls like g**-tail."""
         return 0.5
 
@@ -40,12 +39,12 @@ class GMixture(GLaw):
         return 0.03 / sharpness
 
     def nodes(
-        self, n: int, size: int, *, forced: int = 1, columns: int = 0, wald: float = 0.0
+        self, n: int, size: Any, *, forced: Any = 1, columns: int = 0, wald: float = 0.0
     ) -> tuple[Floats, Floats]:
-        if size == 0:  # g has nothing to scale
+        if not np.any(size):  # g has nothing to scale
             return GPrior().nodes(n, size)
-        sharpness = size / 2 + self._tail
-        highest = 4 * max(wald / self._unit(n, size, forced), 2.0)
+        sharpness = np.max(size / 2 + self._tail(n, size, forced))
+        highest = 4 * max(wald / np.min(self._unit(n, size, forced)), 2.0)
         left, right = math.log(self._lowest(n, sharpness)), math.log(highest)
         x, log_width = lattice(left, right, sharpness + 2, decay=0.5)
         g, log_density = self.law(np.exp(x), n, size, forced)
@@ -53,21 +52,30 @@ class GMixture(GLaw):
 
     def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
         n, forced = setting.n, setting.forced
-        ordered = np.sort(u)
-        g, log_prior = self.nodes(n, size, forced=forced, wald=n / ordered[0])
+        g, log_prior = self.nodes(n, size, forced=forced, wald=n / u.min())
+        # The posterior of g moves right as u falls, so its two ends bracket the nodes that matter.
+        ends = given_g(g, log_prior, np.array([u.max(), u.min()]), n, size, forced)
+        first, last = spans(ends.log_weight, -2 * np.log1p(g))
+        kept = slice(first.min(), last.max())
+        return given_g(g[kept], log_prior[kept], u, n, size, forced)
 
-        # The posterior of g moves right as u falls, so two values of u bracket those between them.
-        long = len(g) * len(u) > 25_000
-        probes = np.append(ordered[: -1 : _STRIDE if long else len(u)], ordered[-1])
-        log_weight = g_priors.log_bayes_factor(g, probes[:, None], n, size, forced) + log_prior
-        first, last = spans(log_weight, -2 * np.log1p(g))
-        if not long:
-            kept = slice(first[-1], last[0])
-            return given_g(setting, size, u, g[None, kept], log_prior[kept])
-        width = (last[:-1] - first[1:]).max()
-        start = np.minimum(first[np.maximum(probes.searchsorted(u), 1)], len(g) - width)
-        window = start[:, None] + np.arange(width)
-        return given_g(setting, size, u, g[window], log_prior[window])
+    def summarise(self, setting: Setting, sizes: Ints, u: Floats, backend: Backend) -> Floats:
+        return self.against(setting.n, np.full_like(sizes, setting.forced), sizes, u, backend)
+
+    def against(self, n: int, forced: Ints, sizes: Ints, u: Floats, backend: Backend) -> Floats:
+        """`summarise` against `forced` flat columns, a number that may change with the size."""
+        result = np.zeros((len(u), 4))
+        for rows in batches(sizes, 32):  # similar sizes share their nodes
+            if not len(rows := rows[sizes[rows] > 0]):
+                continue
+            fresh = np.diff(sizes[rows], prepend=0) > 0
+            size, flat, law = sizes[rows[fresh]], forced[rows[fresh]], fresh.cumsum() - 1
+            rule = self.nodes(n, size[:, None], forced=flat[:, None], wald=n / u[rows].min())
+            g, log_prior, _ = np.broadcast_arrays(*rule, size[:, None])
+            result[rows] = twin("mixtures", backend).over_g(
+                g, log_prior, n, size, flat, law, u[rows]
+            )
+        return result
 
 
 @dataclass(frozen=True)
@@ -82,10 +90,10 @@ class ZellnerSiow(GMixture):
     15.2111
     """
 
-    def law(self, z: Floats, n: int, size: int, forced: int = 1) -> tuple[Floats, Floats]:
+    def law(self, z: Floats, n: int, size: Any, forced: Any = 1) -> tuple[Floats, Floats]:
         return g_priors.zellner_siow(z, n)
 
-    def _unit(self, n: int, size: int, forced: int) -> float:
+    def _unit(self, n: int, size: Any, forced: Any) -> Any:
         return n / 2
 
     def _lowest(self, n: int, sharpness: float) -> float:
@@ -107,14 +115,13 @@ class HyperG(GMixture):
     def __post_init__(self) -> None:
         require_above("a", self.a, 2)
 
-    def law(self, z: Floats, n: int, size: int, forced: int = 1) -> tuple[Floats, Floats]:
+    def law(self, z: Floats, n: int, size: Any, forced: Any = 1) -> tuple[Floats, Floats]:
         return g_priors.hyper_g(z, self.a, self._unit(n, size, forced))
 
-    def _unit(self, n: int, size: int, forced: int) -> float:
+    def _unit(self, n: int, size: Any, forced: Any) -> Any:
         return 1
 
-    @property
-    def _tail(self) -> float:
+    def _tail(self, n: int, size: Any, forced: Any) -> Any:
         return self.a / 2 - 1
 
     def _lowest(self, n: int, sharpness: float) -> float:
@@ -133,7 +140,7 @@ class HyperGN(HyperG):
         Above 2.
     """
 
-    def _unit(self, n: int, size: int, forced: int) -> float:
+    def _unit(self, n: int, size: Any, forced: Any) -> Any:
         return n
 
 
@@ -141,10 +148,10 @@ class HyperGN(HyperG):
 class Robust(GMixture):
     """The robust prior: g has density ∝ (1 + g)**(-3/2) above (n + 1) / (size + 1) - 1."""
 
-    def law(self, z: Floats, n: int, size: int, forced: int = 1) -> tuple[Floats, Floats]:
+    def law(self, z: Floats, n: int, size: Any, forced: Any = 1) -> tuple[Floats, Floats]:
         return g_priors.robust(z, n, size, forced)
 
-    def _unit(self, n: int, size: int, forced: int) -> float:
+    def _unit(self, n: int, size: Any, forced: Any) -> Any:
         return (n + 1) / (size + forced)
 
 
@@ -152,45 +159,22 @@ class Robust(GMixture):
 class Intrinsic(GMixture):
     """The intrinsic prior, from below: g = n / ((size + 2) t), with t ~ Beta(1/2, 1/2)."""
 
-    def law(self, z: Floats, n: int, size: int, forced: int = 1) -> tuple[Floats, Floats]:
+    def law(self, z: Floats, n: int, size: Any, forced: Any = 1) -> tuple[Floats, Floats]:
         return g_priors.intrinsic(z, n, size, forced)
 
-    def _unit(self, n: int, size: int, forced: int) -> float:
+    def _unit(self, n: int, size: Any, forced: Any) -> Any:
         return n / (size + forced + 1)
 
 
 @dataclass(frozen=True)
-class PEP(GLaw):
-    """The power-expected-posterior prior: g = n / t, with t ~ Beta(b, b), b = (n - size - 1) / 2.
+class PEP(GMixture):
+    """The power-expected-posterior prior: g = n / t, with t ~ Beta(b, b), 2b = n - size - 1."""
 
-    Its law of g narrows as n grows, so each value of u gets a quadrature rule of its own.
-    """
-
-    def law(self, z: Floats, n: int, size: int, forced: int = 1) -> tuple[Floats, Floats]:
-        """g as a function of z > 0, and the log density of log z."""
+    def law(self, z: Floats, n: int, size: Any, forced: Any = 1) -> tuple[Floats, Floats]:
         return g_priors.power_expected_posterior(z, n, size, forced)
 
-    def nodes(
-        self, n: int, size: int, *, forced: int = 1, columns: int = 0, wald: float = 0.0
-    ) -> tuple[Floats, Floats]:
-        def integrand(x: Floats) -> tuple[Floats, Floats]:
-            g, log_density = self.law(np.exp(x), n, size, forced)
-            return log_density - size / 2 * np.log1p(g), -wald / (2 + 2 * g)
+    def _unit(self, n: int, size: Any, forced: Any) -> Any:
+        return n
 
-        x = fitted_rule(integrand, 1, -70.0, 70.0)[0][0]
-        g, log_density = self.law(np.exp(x), n, size, forced)
-        return g, log_density + np.log(np.ptp(x) / (len(x) - 1))
-
-    def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
-        n, forced = setting.n, setting.forced
-
-        def integrand(x: Floats) -> tuple[Floats, Floats]:
-            g, log_density = self.law(np.exp(x), n, size, forced)
-            log_factor = g_priors.log_bayes_factor(g, u[:, None], n, size, forced)
-            return log_density + log_factor, -2 * np.log1p(g)
-
-        reach = 2 + 70 / math.sqrt(n - size - forced)
-        x = fitted_rule(integrand, len(u), -reach, reach - math.log(u.min()))[0]
-        g, log_density = self.law(np.exp(x), n, size, forced)
-        log_width = np.log((x[:, -1:] - x[:, :1]) / (x.shape[1] - 1))
-        return given_g(setting, size, u, g, log_density + log_width)
+    def _tail(self, n: int, size: Any, forced: Any) -> Any:
+        return (n - size - forced) / 2

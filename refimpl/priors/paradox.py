@@ -11,7 +11,6 @@ from refimpl._checks import require_above, require_count
 from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.priors.base import Prior, ResidualPrior, Setting
-from refimpl.reference.quadrature import normalized
 from refimpl.problem import Problem, Term
 
 if TYPE_CHECKING:
@@ -77,10 +76,9 @@ def _log_bayes_factor(prior: Prior, X: Floats, fitted: Floats, noise: Floats) ->
     total = float(fitted @ fitted + noise @ noise)
     setting = Setting(n, 1, size, size, float(noise @ noise) / total, total, 0.0)
 
-    def both(prior: ResidualPrior) -> list[float]:
-        models = (0, 1.0), (size, setting.full_residual)
-        fits = (prior.conditional(setting, s, np.array([u])) for s, u in models)
-        return [normalized(fit.log_weight)[0].item() for fit in fits]
+    def both(prior: ResidualPrior) -> Floats:
+        u = np.array([1, setting.full_residual])
+        return prior.summarise(setting, np.array([0, size]), u, "cython")[:, 0]
 
     null, full = both(prior.tuned(setting, lambda candidate: np.logaddexp.reduce(both(candidate))))
-    return full - null
+    return float(full - null)

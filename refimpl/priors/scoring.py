@@ -12,8 +12,8 @@ from refimpl._backend import twin
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.priors.base import Scorer, Scores
 from refimpl.priors.factor import Factor
-from refimpl.reference.quadrature import normalized
 from refimpl.problem import Problem
+from refimpl.reference.quadrature import normalized
 
 
 def log_det(R: Floats) -> Floats:

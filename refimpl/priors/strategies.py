@@ -3,69 +3,75 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from refimpl._types import Floats
-from refimpl.priors.base import Conditional
-from refimpl.reference.kummer import LogKummer
-from refimpl.reference.quadrature import fitted_rule
-from refimpl.reference import compatible
+from refimpl._backend import twin
+from refimpl._types import Backend, Floats, Ints
+from refimpl.priors.base import batches
+from refimpl.reference import compatible, mixtures
+from refimpl.reference.compatible import Hyperparameters
+from refimpl.reference.kummer import KummerTable, kummer_table
+from refimpl.reference.mixtures import Conditional
 
-Hyperparameters = tuple[float, float, float]
-
-CONJUGATE: dict[str, Callable[..., compatible.Hyperparameters]] = {
+CONJUGATE: dict[str, Callable[..., Hyperparameters]] = {
     "standard": compatible.standard,
     "conditioning": compatible.conditioning,
     "jeffreys": compatible.jeffreys,
     "kl-conjugate": compatible.closest_conjugate,
 }
-_kummer = lru_cache(maxsize=96)(LogKummer)
+_kummer = lru_cache(maxsize=2)(kummer_table)
 
 
-def posterior(
-    strategy: str, prior: Hyperparameters, n: int, k: int, r: int, R: Floats, D: Floats, C: Floats
-) -> Conditional:
-    """The mixture for each row of the column vectors R, D and C; `scale` is in units of y²."""
-    if r and strategy == "kl":
-        return _projected(prior, n, k, r, R, D, C)
-    g, d, a = CONJUGATE[strategy](*prior, n, r, D) if r else prior
-    g, d = np.atleast_2d(g, d)
-    log_weight = compatible.log_marginal(g, d, a, n, k, R, C)
-    return Conditional(log_weight, 1 / (1 + g), g / (1 + g), (d + n) / 2, (a + R + C / (1 + g)) / 2)
+@dataclass(frozen=True)
+class Strategy:
+    """A strategy, and the prior on n rows and `width` columns that it carries to submodels.
 
+    Submodels are given by the number k of columns that they keep, and by `distances`, which has
+    the rows R, D and C. σ² is in units of y².
+    """
 
-def _projected(
-    prior: Hyperparameters, n: int, k: int, r: int, R: Floats, D: Floats, C: Floats
-) -> Conditional:
-    """The exact KL strategy, as a mixture over w. Given w, the prior is gNIGa with g / c for g."""
-    g, d, a = prior
-    N, central = (d + n) / 2, not D.any()
+    name: str
+    prior: Hyperparameters
+    n: int
+    width: int
 
-    def log_kummer(p: float, q: float, z: Floats) -> Floats | float:
-        return 0.0 if central else _kummer(p, q)(z)
+    def posterior(self, k: int, distances: Floats) -> Conditional:
+        """Of submodels of one size."""
+        each = np.full(distances.shape[1], k)
+        if self.name == "kl" and k < self.width:
+            return mixtures.given_w(*self._integral(each, distances))
+        return self._conjugate(each, distances)
 
-    def integrand(x: Floats) -> tuple[Floats, Floats]:
-        w = np.exp(x)
-        log_weight = compatible.log_kl_integrand(w, prior, n, k, r, R, D, C, log_kummer)
-        return log_weight, np.log1p(g / n * w)
+    def summarise(self, k: Ints, distances: Floats, backend: Backend) -> Floats:
+        """The posterior's `summary`, for submodels of any sizes."""
+        result, mixed = np.empty((len(k), 4)), (k < self.width) & (self.name == "kl")
+        if mixed.any():
+            integral = self._integral(k[mixed], distances[:, mixed])
+            result[mixed] = twin("mixtures", backend).over_w(*integral)
+        plain = np.flatnonzero(~mixed)
+        for rows in (plain[part] for part in batches(plain, 1024)):
+            result[rows] = mixtures.summary(self._conjugate(k[rows], distances[:, rows]))
+        return result
 
-    low = np.log(min(1, n / (g * N))) - 2 - 60 / r
-    high = np.log(4 * (r + d + 50) + 8 * (N + 50) * D.max() / (g * a))
-    x, log_weight = fitted_rule(integrand, len(R), low, high)
-    w = np.exp(x)
-    c = 1 + g * w / n
-    B = a + D / g + R / c + C / (c + g)
-    if central:
-        return Conditional(log_weight, c / (c + g), g / (c + g), np.array([[N]]), c * B / 2)
+    def _conjugate(self, k: Ints, distances: Floats) -> Conditional:
+        n, (R, D, C), r = self.n, distances[..., None], self.width - k[:, None]
+        g, d, a = self.prior
+        if r.any():
+            # With every D zero, the submodels of one size share a prior.
+            _, first, place = np.unique(np.arange(len(k)) if D.any() else k, True, True)
+            each = CONJUGATE[self.name](g, d, a, n, np.maximum(r[first], 1), D[first])
+            new = np.array(np.broadcast_arrays(*each, r[first]))[:3, place]
+            g, d, a = np.where(r > 0, new, np.reshape(self.prior, (3, 1, 1)))
+        log_weight = compatible.log_marginal(g, d, a, n, k[:, None], R, C)
+        scale = (a + R + C / (1 + g)) / 2
+        return Conditional(log_weight, 1 / (1 + g), g / (1 + g), (d + n) / 2, scale)
 
-    # Given w, τ is a Poisson mixture of inverse gammas. The one with the same E[τ] and E[1 / τ]
-    # stands for it, which leaves the coefficients' means and variances exact.
-    z = D * w / (2 * g * B)
-    below = np.exp(log_kummer(N - 1, r / 2, z) - log_kummer(N, r / 2, z))
-    above = 1 + (z + (N - r / 2) * (1 - below)) / N  # ₁F₁ at N + 1 over that at N, by recurrence
-    variance = c * B / (2 * (N - 1)) * below
-    excess = below * above * (N / (N - 1)) - 1
-    shape = 1 + 1 / np.maximum(excess, 1e-14)
-    return Conditional(log_weight, c / (c + g), g / (c + g), shape, variance * (shape - 1))
+    def _integral(
+        self, k: Ints, distances: Floats
+    ) -> tuple[Hyperparameters, int, Ints, Ints, Floats, KummerTable | None]:
+        N = (self.prior[1] + self.n) / 2
+        kummer = _kummer(N - 1, self.width - 1) if distances[1].any() else None
+        return self.prior, self.n, k, self.width - k, distances, kummer

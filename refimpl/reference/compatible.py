@@ -13,6 +13,7 @@ import numpy as np
 from refimpl._types import Array
 from refimpl.reference.elementary import log
 from refimpl.reference.linalg import inverse, residual
+from refimpl.reference.quadrature import lattice
 from refimpl.reference.special import log1p, log_gamma, log_rising, pi_like
 
 Hyperparameters = tuple[Any, Any, Any]
@@ -67,8 +68,8 @@ def log_kl_integrand(
     w: Any,
     prior: Hyperparameters,
     n: int,
-    k: int,
-    r: int,
+    k: Any,
+    r: Any,
     R: Any,
     D: Any,
     C: Any,
@@ -88,7 +89,7 @@ def log_kl_integrand(
     return chi_square + given_w + log_kummer((d + n) / 2, r / 2, D * w / (2 * g * B))
 
 
-def projected_moments(g: float, d: float, a: float, n: int, r: int, D: Any) -> Hyperparameters:
+def projected_moments(g: float, d: float, a: float, n: int, r: Any, D: Any) -> Hyperparameters:
     """E[σ² / τ], E[1 / τ] and E[log τ] for the projected variance τ = c σ².
 
     Since 1/c = ∫ exp(-s c) ds and log c = ∫ (exp(-s) - exp(-s c)) ds / s, each is one integral
@@ -96,29 +97,28 @@ def projected_moments(g: float, d: float, a: float, n: int, r: int, D: Any) -> H
     """
     from scipy.special import digamma
 
-    conflict = np.asarray(D / (g * a))[..., None]
-    typical = 1 + g / n * (r + (d + 2) * conflict.max())
-    step = 0.3
-    s = np.exp(np.arange(3.7, -30 - np.log(typical), -step))
-    t = 2 * g * s / n
+    conflict, r = np.asarray(D / (g * a))[..., None], np.asarray(r)[..., None]
+    typical = 1 + g / n * (r + (d + 2) * conflict).max()
+    log_s, log_width = lattice(np.log(0.03 / typical), 6, sharpness=2, decay=0.7)
+    s = np.exp(log_s[log_s < 3.7])
+    weight, t = np.exp(log_width[: len(s)] - s), 2 * g * s / n
     tilt = conflict * (t / (1 + t))
-    less_one = np.expm1(log_transform := -r / 2 * np.log1p(t) - d / 2 * np.log1p(tilt))
-    transform, weight = np.exp(log_transform), step * np.exp(-s)
+    transform = np.exp(-r / 2 * np.log1p(t) - d / 2 * np.log1p(tilt))
     return (
         transform @ (weight * s),
         transform / (1 + tilt) @ (weight * s) * d / a,
-        np.log(a / 2) - digamma(d / 2) - less_one @ weight,
+        np.log(a / 2) - digamma(d / 2) + (1 - transform) @ weight,
     )
 
 
-def closest_conjugate(g: float, d: float, a: float, n: int, r: int, D: Any) -> Hyperparameters:
+def closest_conjugate(g: float, d: float, a: float, n: int, r: Any, D: Any) -> Hyperparameters:
     """The gNIGa prior that is closest in KL divergence to the projected one."""
     from scipy.special import digamma, zeta
 
     ratio, precision, log_variance = projected_moments(g, d, a, n, r, D)
     gap = np.maximum(np.log(precision) + log_variance, 1e-13)  # less is rounding error
     shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
-    for _ in range(5):  # Newton's method in 1 / shape, for log(shape) - digamma(shape) = gap
+    for _ in range(3):  # Newton's method in 1 / shape, for log(shape) - digamma(shape) = gap
         error = np.log(shape) - digamma(shape) - gap
         slope = np.clip(shape**2 * zeta(2, shape) - shape, 0.5, 1)
         shape = 1 / (1 / shape - error / slope)

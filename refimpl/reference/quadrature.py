@@ -11,6 +11,10 @@ from refimpl._types import Floats, Ints
 
 NEGLIGIBLE = 28.0
 """A node is dropped if its log weight is this far below the largest."""
+AGREEMENT = 3e-7
+"""If the odd and the even nodes agree to this, together they are good to 1e-12."""
+MOST_NODES = 5000
+DIVERGED = "The integral over the prior did not converge."
 
 
 def lattice(left: float, right: float, sharpness: float, decay: float) -> tuple[Floats, Floats]:
@@ -26,44 +30,42 @@ def lattice(left: float, right: float, sharpness: float, decay: float) -> tuple[
     return t - below + above, np.log(step * (1 + below + above))
 
 
-def spans(log_weight: Floats, log_tilt: Floats) -> tuple[Ints, Ints]:
-    """For each row, the slice of nodes that matter to the weights or to the tilted weights."""
-    both = np.array([log_weight, log_weight + log_tilt])
-    kept = (both > both.max(axis=2, keepdims=True) - NEGLIGIBLE).any(axis=0)
+def spans(log_weight: Floats, *log_tilts: Floats) -> tuple[Ints, Ints]:
+    """For each row, the slice of nodes that matter to the weights or to any tilted weights."""
+    logs = np.array([log_weight + tilt for tilt in (np.zeros(1), *log_tilts)])
+    kept = (logs > logs.max(axis=2, keepdims=True) - NEGLIGIBLE).any(axis=0)
     return kept.argmax(axis=1), kept.shape[1] - kept[:, ::-1].argmax(axis=1)
 
 
 def fitted_rule(
-    integrand: Callable[[Floats], tuple[Floats, Floats]], rows: int, low: float, high: float
+    integrand: Callable[[Floats], tuple[Floats, ...]], start: Floats, stop: Floats
 ) -> tuple[Floats, Floats]:
-    """Nodes for `rows` peaks of unknown place and width, and the log of each node's mass.
+    """Nodes for several peaks of unknown place and width, and the log of each node's mass.
 
     `integrand` takes nodes, a row of them for each peak, and returns the log of the integrand and
-    of a tilt: a factor whose mean is wanted too. The mass must lie between `low` and `high`.
+    of its tilts: factors whose means are wanted too. The mass must lie between `start` and `stop`.
     """
-    start, stop = np.full(rows, low), np.full(rows, high)
-    count, each = 41, np.arange(rows)
-    while count < 5000:
+    count, each = 41, np.arange(len(start))
+    while count <= MOST_NODES:
         x = start[:, None] + (stop - start)[:, None] * np.linspace(0, 1, count)
-        log_weight, log_tilt = integrand(x)
-        first, last = spans(log_weight, log_tilt)
+        log_weight, *log_tilts = integrand(x)
+        first, last = spans(log_weight, *log_tilts)
         if (last - first).min() < count / 2:
             start, stop = x[each, np.maximum(first - 1, 0)], x[each, np.minimum(last, count - 1)]
-        elif _resolved(log_weight) and _resolved(log_weight + log_tilt):
+        elif all(_resolved(log_weight + tilt) for tilt in (np.zeros(1), *log_tilts)):
             return x, log_weight + np.log((stop - start)[:, None] / (count - 1))
         else:
             count = 2 * (3 * count // 4) + 1
-    raise ArithmeticError("The integral over the prior did not converge.")
+    raise ArithmeticError(DIVERGED)
 
 
 def _resolved(log_weight: Floats) -> bool:
-    """Whether the odd and the even nodes agree so well that together they are good to 1e-12."""
     peak = log_weight.max(axis=1, keepdims=True)
     weight = np.exp(log_weight - peak)
     # Two frequencies, because a peak midway between two nodes hides from the alternating sum.
     waves = np.exp(1j * np.pi * np.outer(np.arange(weight.shape[1]), [1.0, 0.95]))
-    noise = 1e-14 * np.abs(peak)
-    return not np.any(np.abs(weight @ waves) > (3e-7 + noise) * weight.sum(axis=1, keepdims=True))
+    limit = (AGREEMENT + 1e-14 * np.abs(peak)) * weight.sum(axis=1, keepdims=True)
+    return not np.any(np.abs(weight @ waves) > limit)
 
 
 def normalized(log_weight: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Special functions of a float, a SymPy expression or an array of either."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,7 @@ def log1p(x: Any) -> Any:
 
 def log_gamma(x: Any) -> Any:
     """log Γ(x)."""
-    from scipy.special import gammaln
-
-    return log(_apply("gamma", x)) if _exact(x) else gammaln(x)
+    return log(_apply("gamma", x)) if _exact(x) else np.vectorize(math.lgamma, [float])(x)[()]
 
 
 def stirling_error(x: Any) -> Any:
