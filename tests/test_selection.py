@@ -332,7 +332,7 @@ def test_a_single_event_is_scored_and_reported(family):
 @pytest.mark.parametrize(("family", "draws"), [("gaussian", 3000), ("binomial", 600)])
 def test_points_stand_for_many_draws_of_tall_data(family, draws):
     rng = np.random.default_rng(0)
-    X, noise = rng.normal(size=(2000, 3)), rng.logistic(size=2000)
+    X, noise = rng.normal(size=(2000, 3)), rng.normal(0, 1.7, 2000)
     y = X @ [0.8, 0.15, 0] + noise
     fit = ri.bma(X, y if family == "gaussian" else y > 0, family=family)
     first, second = (ri.select(fit, rng=seed) for seed in (0, 1))

@@ -1,7 +1,8 @@
 # The twin of reference/glm_fits.py. It reaches the same maxima, but each model borrows from the
 # one before: the orthonormal basis of the columns with which both begin, and its fitted values
 # as a starting point. If they differ by one column, the start is moved by what that column did the
-# last time it came or went, which in an enumeration saves a Newton step in four.
+# last time it came or went, which in an enumeration saves a Newton step in four. A fit under one
+# ridge starts from those under the last two, and the steps near the top share one Hessian.
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from refimpl._kernels.dense cimport add_multiple, dot
-from refimpl._kernels.links cimport LOG, LOGIT, RowTerms, load_padded, row_terms
+from refimpl._kernels.links cimport RowTerms, load_padded, row_terms
 from refimpl._kernels.newton cimport Fit, evaluate, factor_hessian, newton_step, prepare, set_column
 from refimpl._kernels.simd cimport lane_sum, splat, vec
 from refimpl._kernels.span cimport Span, invert, push
@@ -31,10 +32,11 @@ cdef class _Fitter:
     cdef const double[:, ::1] columns
     cdef const double[::1] start
     cdef double[:, ::1] basis, triangle, inverse, effects
-    cdef double[::1] fitted, unweigh, scratch
+    cdef double[::1] fitted, unweigh, scratch, earlier
     cdef Py_ssize_t[::1] members, places  # the columns tried; where the independent ones stand
     cdef Py_ssize_t tried, inverted, max_steps
     cdef unsigned long tracked, remembered  # bit sets of those columns: now, and in `fitted`
+    cdef bint fresh  # whether H is that of the last evaluation
     cdef double floor, stalled, moving, flat, reach
 
     def __init__(self, data, Py_ssize_t width, double floor):
@@ -42,17 +44,19 @@ cdef class _Fitter:
         self.columns, self.start = data.columns, data.start
         self.memory = prepare(
             &self.fit, data.link, data.columns[:1], data.weights, data.offset,
-            reference.CONVERGED, width,
+            data.converged, width,
         )
         cdef const double[::1] y = data.y
         memcpy(self.fit.mu, &y[0], y.shape[0] * sizeof(double))
         self.fit.flat = data.forced
+        if data.link == "probit":
+            self.fit.pooled = (data.weights == 1).all() and not (data.y % 1).any()
         self.basis = np.empty((width, n))
         self.triangle, self.inverse = np.empty((2, width, width))
         self.span = Span(n, width, 0, RANK_TOLERANCE**2, &self.basis[0, 0], &self.triangle[0, 0])
         self.fitted, self.unweigh = data.start.copy(), 1 / np.sqrt(data.weights)
         self.effects = np.zeros((min(TRACKED, len(data.columns)), n))
-        self.scratch = np.empty(max(n, width))
+        self.scratch, self.earlier = np.empty(max(n, width)), np.zeros(width)
         self.members, self.places = np.empty((2, width), dtype=np.intp)
         self.floor, self.max_steps, self.stalled = floor, reference.MAX_STEPS, reference.STALLED
         self.flat, self.reach = reference.FLAT, 3 * data.weights.sum() ** 0.5
@@ -104,6 +108,14 @@ cdef class _Fitter:
             add_multiple(&self.scratch[0], self.sign(), effect, self.fit.n)
         return self.begin(&self.scratch[0])
 
+    cdef double begin_beyond(self, Py_ssize_t done) noexcept nogil:
+        """After `done` ridges, start as far beyond the last fit as that was from the one before."""
+        cdef Py_ssize_t j
+        cdef double* beta = self.fit.beta
+        for j in range(self.fit.k):
+            beta[j], self.earlier[j] = beta[j] + (done > 1) * (beta[j] - self.earlier[j]), beta[j]
+        return evaluate(&self.fit, beta)
+
     cdef double sign(self) noexcept nogil:
         return 1 if self.tracked > self.remembered else -1
 
@@ -124,22 +136,38 @@ cdef class _Fitter:
         """The sum of the curvatures: the intercept's entry of H, over its column's square."""
         return (self.fit.H[0] / self.fit.X[0]) ** 2
 
+    cdef bint hopeless(self, double promise) noexcept nogil:
+        """Whether the information is below the floor, and the step will not bring it back."""
+        cdef Fit* fit = &self.fit
+        cdef double information = self.information()
+        # Mending the intercept adds at most its score. A start far out has little information too,
+        # but its step points back.
+        return (
+            promise / 4 < information
+            and information + fabs(fit.gradient[0] / fit.X[0]) < self.floor * (fit.k - fit.flat)
+            and dot(fit.step, fit.beta, fit.k) > 0
+        )
+
     cdef bint maximise(self, double reached) noexcept nogil:
         """Go on from an evaluation that gave `reached`. True if the maximum is finite."""
         cdef Fit* fit = &self.fit
         cdef Py_ssize_t _step, j, k = fit.k
-        cdef double promise, previous = INFINITY, length, floor
+        cdef double promise = INFINITY, previous = INFINITY, length, floor
         for _step in range(self.max_steps):
             fit.log_likelihood = reached
-            if not factor_hessian(fit):
-                return False
-            promise = newton_step(fit)
-            # A start far out has little information too, but its step points back.
-            if promise / 4 < self.information() < self.floor * (k - fit.flat):
-                if dot(fit.step, fit.beta, k) > 0:
+            if _step and previous < 1:  # near the top, the last Hessian is nearly this one
+                promise = newton_step(fit)
+            self.fresh = not promise < 1e-3 * previous
+            if self.fresh:
+                if not factor_hessian(fit, fit.curvature):
                     return False
-            if promise < fit.tolerance or 0.9 * previous < promise < self.stalled:
+                promise = newton_step(fit)
+                if self.hopeless(promise):
+                    return False
+            if (promise < fit.tolerance * max(1, self.information())
+                    or 0.9 * previous < promise < self.stalled):
                 add_multiple(fit.beta, 1, fit.step, k)
+                fit.log_likelihood += promise / 2
                 return dot(fit.step, fit.step, k) < self.moving
             length = self.reach + sqrt(dot(fit.beta, fit.beta, k))
             length = min(1, length / sqrt(dot(fit.step, fit.step, k)))
@@ -162,11 +190,8 @@ cdef class _Fitter:
         cdef double trace = 0, least = INFINITY
         cdef Fit* fit = &self.fit
         cdef Py_ssize_t j
-        if fit.link != LOGIT and fit.link != LOG:  # for these, the curvature is Fisher's weight
-            fit.fisher = True
-            evaluate(fit, fit.beta)
-            factor_hessian(fit)
-            fit.fisher = False
+        if not self.fresh or fit.information != fit.curvature:
+            factor_hessian(fit, fit.information)
         for j in range(fit.k):
             log_pivots[j] = log(fit.H[j * fit.k + j])
             add_multiple(whitened, fit.beta[j], fit.H + j * fit.k, j + 1)
@@ -215,7 +240,7 @@ def fit_glms(
             rank[i] = fit.k
             for r in range(ridges.shape[0]):
                 fit.ridge = ridges[r]
-                reached = evaluate(fit, fit.beta) if r else fitter.begin_warm()
+                reached = fitter.begin_beyond(r) if r else fitter.begin_warm()
                 if not reached >= baseline:  # the neighbour is a worse start than none
                     reached = fitter.begin(&fitter.start[0])
                 finite[i, r] = fitter.maximise(reached)

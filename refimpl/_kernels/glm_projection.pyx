@@ -26,7 +26,7 @@ cdef void maximise(Fit* fit) noexcept nogil:
         if iteration:
             promise = newton_step(fit)
         if not iteration or (fit.size >= fit.tolerance and promise > 0.02 * previous):
-            if not factor_hessian(fit):
+            if not factor_hessian(fit, fit.curvature):
                 fit.size = INFINITY
                 return
             promise = newton_step(fit)

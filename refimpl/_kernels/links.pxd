@@ -15,6 +15,10 @@ cdef struct RowTerms:
     vec score
     vec curvature  # minus the second derivative; never negative
     vec information  # the expected curvature: Fisher's weight
+    # For the logit link, and for the probit link if y is 0 or 1: log_likelihood is bulk +
+    # log(factor), so that one log can serve the product of many rows.
+    vec bulk
+    vec factor
 
 
 cdef inline vec load_padded(const double* x, Py_ssize_t left) noexcept nogil:
@@ -31,7 +35,8 @@ cdef inline RowTerms logit_terms(vec eta, vec y) noexcept nogil:
     cdef vec likely = splat(1.0) / (splat(1.0) + odds)
     cdef vec unlikely = odds * likely
     cdef vec excess = where(negative, y, y - splat(1.0))
-    row.log_likelihood = excess * eta - vlog(splat(1.0) + odds)
+    row.bulk, row.factor = excess * eta, likely
+    row.log_likelihood = row.bulk - vlog(splat(1.0) + odds)
     row.score = excess + where(negative, -unlikely, unlikely)
     row.curvature = likely * unlikely
     row.information = row.curvature
@@ -65,8 +70,10 @@ cdef inline RowTerms probit_terms(vec eta, vec y) noexcept nogil:
     cdef vec likely = splat(1.0) - density * ratio
     # The share of the row's response, and the hazard, on the unlikely side and on the likely side.
     cdef vec rare = where(negative, y, splat(1.0) - y), usual = where(negative, splat(1.0) - y, y)
-    cdef vec steep = splat(1.0) / ratio, gentle = density / likely
+    cdef vec shared = splat(1.0) / (ratio * likely)
+    cdef vec steep = likely * shared, gentle = density * ratio * shared
     cdef vec outward = usual * gentle - rare * steep
+    row.bulk, row.factor = rare * log_density, rare * ratio + usual * likely
     row.log_likelihood = rare * (log_density + vlog(ratio)) + usual * vlog(likely)
     row.score = where(negative, -outward, outward)
     row.curvature = rare * steep * vmax(steep - z, splat(0.0)) + usual * gentle * (gentle + z)

@@ -71,7 +71,7 @@ def assemble(
 def _account(reference: Reference, study: Study, validation: str) -> list[str]:
     design, problem, plan = reference.design, reference.design.problem, study.plan
     lines = [
-        f"{plan.method.capitalize()} search for {problem.response_name} ({reference.family.name}): "
+        f"{plan.method.capitalize()} search for {design.outcome} ({reference.family.name}): "
         f"{len(problem.y):,} rows, up to {plan.max_size} of {len(problem.candidates):,} terms"
     ]
     if design.dropped:

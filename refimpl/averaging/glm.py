@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -88,16 +89,22 @@ class GlmScorer(Scorer):
             raise self._no_null_fit(problem, null)
         start = null.root[0, 0] @ null.whitened[0, 0] @ self.data.columns[: self.forced]
         self.data = self.data._replace(start=start)
+        self.information = float(null.information[0, 0])
         # Large counts are precise, but that is no reason to expect small slopes.
-        self.ridges = min(null.information[0, 0] / problem.weights.sum(), 1) / (self.n * STEADY_G)
+        self.ridges = min(self.information / problem.weights.sum(), 1) / (self.n * STEADY_G)
         self.null = float(self._at_maximum(null).log_marginal[0])
 
     @property
     def seconds(self) -> float:
         k = self.forced + min(len(self.owners) / 2, 12)
         slowdown = 100 if self.backend == "reference" else 1
-        slowdown *= 8 if self.least == LEAST_IF_WIDE else 1  # many models get the steady prior
+        slowdown *= 6 if self.least * k > self.information / 2 else 1  # for the steady prior
         return slowdown * (2e-6 + len(self.data.y) * (8 + k + k * k / 8) * 1e-9)
+
+    def rough(self) -> GlmScorer:
+        other = copy(self)
+        other.data = self.data._replace(converged=1e-5)
+        return other
 
     def log_marginal(self, models: Bools) -> Floats:
         result = np.empty(len(models))
@@ -153,30 +160,27 @@ class GlmScorer(Scorer):
         for start in range(0, len(chosen), step):
             rows = np.arange(start, min(start + step, len(chosen)))
             fits = self._fit(chosen[rows], _NO_RIDGE, self._floor, solve)
-            mixture = self._at_maximum(fits)
-            log_marginal = mixture.log_marginal - self.null
             possible = fits.rank < self.n
-            log_marginal[~possible] = -np.inf
-
             # If only a few rows are separated, the limit of the marginal likelihood is sound, and
             # keeps the model comparable with its neighbours. So is a criterion's, by definition.
-            replaced = self._thin(fits)
-            again = possible & (self._unsteady(fits) if solve else replaced)
-            part = _Part(rows, chosen[rows], fits, mixture._replace(log_marginal=log_marginal))
-            yield part.only(~again) if again.any() else part
+            replaced = possible & self._thin(fits)
+            again = possible & self._unsteady(fits) if solve else replaced
+            logs = np.empty(len(rows))
+            if not replaced.all():
+                mixture = self._at_maximum(fits)
+                logs = np.where(possible, mixture.log_marginal - self.null, -np.inf)
+                part = _Part(rows, chosen[rows], fits, mixture._replace(log_marginal=logs))
+                yield part.only(~again) if again.any() else part
             if again.any():
-                fits = self._fit(chosen[rows[again]], self.ridges, 0, solve)
+                rows = rows[again]
+                fits = self._fit(chosen[rows], self.ridges, 0, solve)
                 mixture = at_modes(fits, self.ridges, self.forced)
-                logs = np.where(
-                    replaced[again], mixture.log_marginal - self.null, log_marginal[again]
-                )
-                yield _Part(
-                    rows[again], chosen[rows[again]], fits, mixture._replace(log_marginal=logs)
-                )
+                logs = np.where(replaced[again], mixture.log_marginal - self.null, logs[again])
+                yield _Part(rows, chosen[rows], fits, mixture._replace(log_marginal=logs))
 
     @property
     def _floor(self) -> float:
-        return self.least / 4
+        return self.least * 0.8
 
     def _thin(self, fits: Fits) -> Bools:
         return fits.information[:, 0] < self.least * (fits.rank - self.forced)

@@ -126,6 +126,10 @@ class Scorer(ABC):
     def log_marginal(self, models: Bools) -> Floats:
         return self.score(models).log_marginal
 
+    def rough(self) -> Scorer:
+        """A faster scorer whose log marginals may be off by 1e-3, which is enough for a walk."""
+        return self
+
     def moments(self, models: Bools, weights: Floats) -> Moments:
         """The coefficients' moments under a mixture of the models."""
         scores = self.score(models)

@@ -12,10 +12,9 @@ from refimpl.reference.links import row_terms
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 MAX_STEPS = 200
-CONVERGED = 1e-13
-"""Newton's method stops when its step is this short, in squared standard errors."""
 STALLED = 1e-6
-"""Below this, it also stops if its steps no longer shrink: only rounding error is left."""
+"""Newton's method stops if its steps, in squared standard errors, stay below this and no longer
+shrink: only rounding error is left."""
 MOVING = 1e-5
 """A last step that gains nothing, but moves a row's η by the root of this, is bound for ±∞."""
 
@@ -34,6 +33,9 @@ class Data(NamedTuple):
     """Every model starts with the same so many columns, which have a flat prior."""
     start: Floats
     """A combination of the forced columns at which the likelihood is moderate."""
+    converged: float = 2e-14
+    """Newton's method stops when its step moves η by about the root of this. So much is also the
+    error in a log marginal likelihood."""
 
 
 class Fits(NamedTuple):
@@ -78,11 +80,11 @@ def _maximise(data: Data, X: Floats, ridge: Floats, beta: Floats) -> tuple[Float
     for _ in range(MAX_STEPS):
         rows = row_terms(data.link, X @ beta + data.offset, data.y)
         gradient = (data.weights * rows.score) @ X - ridge * beta
-        H = (X.T * (data.weights * rows.curvature)) @ X
+        H = (X.T * (w := data.weights * rows.curvature)) @ X
         step = np.linalg.solve(H + np.diag(ridge + DAMPING * H.trace() + 1e-300), gradient)
         promise, reached = float(step @ gradient), objective(beta)
-        if promise < CONVERGED or 0.9 * previous < promise < STALLED:
-            return beta + step, reached, step @ step < MOVING * data.weights.min()
+        if promise < data.converged * max(1, w.sum()) or 0.9 * previous < promise < STALLED:
+            return beta + step, reached + promise / 2, step @ step < MOVING * data.weights.min()
         step *= min(1, (3 * data.weights.sum() ** 0.5 + norm(beta)) / norm(step))
         while not objective(beta + step) >= reached - 1e-12 * (1 + abs(reached)):
             step /= 2

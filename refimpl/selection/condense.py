@@ -18,8 +18,8 @@ from refimpl.selection.draws import Draws, chunks
 
 MANY = 32_000
 MIN_ROWS, MAX_COLUMNS = 2_000, 200
-MAX_VARIANCE = 0.5
-"""Of any row's log-likelihood over the points."""
+MAX_VARIANCE, MAX_LEVERAGE = 0.5, 0.2
+"""Of any row's log-likelihood over the points, and of any row."""
 
 
 def condense(
@@ -38,12 +38,15 @@ def condense(
     points = Draws(values[:, :width], True, sigma, condensed=True)
     for rows in chunks(len(problem.y), len(points)):
         with np.errstate(over="ignore", invalid="ignore"):
-            if not points.log_likelihood(problem, family, rows).var(axis=1).max() < MAX_VARIANCE:
+            variance = points.log_likelihood(problem, family, rows).var(axis=1).max()
+            if not variance < MAX_VARIANCE:
                 return None
+        if leverage(problem, family, points, rows).max() > MAX_LEVERAGE:
+            return None
     return points
 
 
-def leverage(problem: Problem, family: Family, points: Draws, rows: Ints) -> Floats:
+def leverage(problem: Problem, family: Family, points: Draws, rows: slice | Ints) -> Floats:
     """The variance of each row's η times its information: its Pareto k under a normal posterior."""
     eta = points.eta_by_row(problem, rows)
     if points.dispersion is None:
