@@ -122,15 +122,26 @@ def test_near_copies_are_measured_as_fractions_measure_them():
 
 
 def test_a_tree_of_several_bands_matches_scipy():
-    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.cluster.hierarchy import linkage
 
     terms = geometry(correlated(20, 700))
     distance = 1 - (terms.basis.T @ terms.basis) ** 2
     tree = linkage(distance[np.triu_indices(700, 1)], "single")
     assert_allclose(terms.tree("cython")[1], tree[:, 2], atol=1e-14)
-    labels = fcluster(tree, 0.2, "distance")
-    clusters = [np.flatnonzero(labels == label).tolist() for label in set(labels)]
-    assert redundant_groups(terms) == sorted(c for c in clusters if len(c) > 1)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_smooth_spectrum_is_cut_into_the_bands_of_complete_linkage(width):
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    walks = np.random.default_rng(0).normal(size=(20, 150, width)).cumsum(axis=1)
+    terms = geometry(walks[:, 10:].reshape(20, -1), [width] * 140)
+    U = terms.basis.reshape(-1, 140, width)
+    rho = np.sum(np.einsum("nia,njb->ijab", U, U) ** 2, axis=(2, 3)) / width
+    labels = fcluster(linkage(1 - rho[np.triu_indices(140, 1)], "complete"), 0.2, "distance")
+    bands = [np.flatnonzero(labels == label).tolist() for label in set(labels)]
+    assert np.median(terms.tree("cython")[1]) < 0.05 and len(bands) > 5
+    assert redundant_groups(terms) == sorted(band for band in bands if len(band) > 1)
 
 
 @pytest.mark.parametrize(("n", "widths"), [(30, [1] * 5), (20, [1] * 300 + [2, 3] * 80)])

@@ -2,7 +2,8 @@
 
 from refimpl.model_priors.base import ModelPrior
 from refimpl.model_priors.determinantal import DPP
-from refimpl.model_priors.dilution import Dilution, redundant_groups
+from refimpl.model_priors.dilution import Dilution
+from refimpl.model_priors.groups import redundant_groups
 from refimpl.model_priors.ordinary import Bernoulli, BetaBinomial, Uniform
 
 __all__ = [

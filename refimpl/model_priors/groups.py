@@ -1,0 +1,76 @@
+"""Groups of terms that can stand in for one another."""
+
+import numpy as np
+
+from refimpl._types import Backend, Floats, Ints
+from refimpl.errors import InputError
+from refimpl.model_priors.base import Geometry
+
+MOST_IN_A_CHAIN = 5000
+"""A longer chain of similar terms is first cut into runs, which bounds the memory."""
+
+
+def redundant_groups(
+    geometry: Geometry, threshold: float = 0.8, backend: Backend = "cython"
+) -> list[list[int]]:
+    """Groups of two or more terms in which every pair has ρ >= threshold, by their first term.
+
+    For two plain columns ρ is their squared correlation. The groups are those of complete linkage.
+    Each lies within one cluster of the single-linkage tree, so only those need a matrix of ρ.
+    """
+    if not isinstance(threshold, int | float | np.number) or not 0 <= threshold <= 1:
+        raise InputError(f"threshold={threshold!r} is a squared correlation. Give one from 0 to 1.")
+    if len(geometry.names) < 2:
+        return []
+    pairs, heights = geometry.tree(backend)
+    first, groups = clusters(pairs[heights <= 1 - threshold], len(geometry.names)), []
+    for leader in np.flatnonzero(np.bincount(first) > 1):
+        chain = np.flatnonzero(first == leader)
+        for run in np.array_split(chain, 1 + (len(chain) - 1) // MOST_IN_A_CHAIN):
+            found = _complete_linkage(_similarities(geometry, run), threshold - 1e-12)
+            groups += [sorted(run[group].tolist()) for group in found if len(group) > 1]
+    return sorted(groups)
+
+
+def clusters(pairs: Ints, p: int) -> Ints:
+    """For each term, the first of the terms that the pairs link it to."""
+    first = np.arange(p)
+    while len(pairs := pairs[first[pairs[:, 0]] != first[pairs[:, 1]]]):
+        np.minimum.at(first, first[pairs].max(axis=1), first[pairs].min(axis=1))
+        while (first != first[first]).any():
+            first = first[first]
+    return first
+
+
+def _similarities(geometry: Geometry, terms: Ints) -> Floats:
+    widths = geometry.starts[terms + 1] - geometry.starts[terms]
+    edges = widths.cumsum() - widths
+    columns = np.arange(widths.sum()) + np.repeat(geometry.starts[terms] - edges, widths)
+    U = geometry.basis[:, columns] * np.repeat(widths**-0.25, widths)
+    rho = U.T @ U
+    rho *= rho
+    if len(rho) == len(terms):
+        return rho
+    return np.add.reduceat(np.add.reduceat(rho, edges), edges, axis=1)
+
+
+def _complete_linkage(rho: Floats, threshold: float) -> list[list[int]]:
+    """Follow nearest neighbours until two groups are each other's, and merge them, in `rho`."""
+    if rho.min() >= threshold:
+        return [list(range(len(rho)))]
+    np.fill_diagonal(rho, -1)
+    growing, finished = {i: [i] for i in range(len(rho))}, []
+    path: list[int] = []
+    while growing:
+        path = path or [next(iter(growing))]
+        nearest = int(rho[path[-1]].argmax())
+        if rho[path[-1], nearest] < threshold:
+            finished.append(growing.pop(path.pop()))
+        elif len(path) == 1 or rho[path[-1], nearest] > rho[path[-1], path[-2]]:
+            path.append(nearest)
+        else:
+            i, j = path.pop(), path.pop()
+            growing[i] += growing.pop(j)
+            rho[i] = rho[:, i] = np.minimum(rho[i], rho[j])
+            rho[:, j] = -1
+    return finished
