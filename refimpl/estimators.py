@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from refimpl._checks import require_count, require_one_of
 from refimpl._types import Bools, Floats
 from refimpl.errors import PerfectFit
 from refimpl.inputs.design import MIN_ROWS
+from refimpl.inputs.terms import varying
 
 __all__ = ["BMAClassifier", "BMARegressor", "ProjectionSelector"]
 
@@ -46,7 +48,7 @@ class _Estimator(BaseEstimator):
                     "class(es). For more, wrap the estimator in OneVsRestClassifier."
                 )
         frame = self._named(X)
-        varies = np.ptp(X, axis=0) > 0
+        varies = varying(X)
         return frame if varies.all() else frame.loc[:, varies], y
 
     def _named(self, X: Floats) -> pd.DataFrame:
@@ -56,9 +58,11 @@ class _Estimator(BaseEstimator):
         default = (f"x{j}" for j in range(self.n_features_in_))
         return list(getattr(self, "feature_names_in_", default))
 
-    def _with_forced(self, names: Sequence[str]) -> list[str]:
-        forced = [self.include] if isinstance(self.include, str) else self.include
-        return list(dict.fromkeys([*forced, *names]))
+    def _forced(self, frame: pd.DataFrame | None = None) -> list[str]:
+        """The forced features; with `frame`, less those that it lost for being constant."""
+        constant = set() if frame is None else set(self._names()).difference(frame.columns)
+        asked = [self.include] if isinstance(self.include, str) else self.include
+        return [name for name in asked if name not in constant]
 
     def _options(self) -> dict[str, Any]:
         seed = self.random_state
@@ -67,47 +71,37 @@ class _Estimator(BaseEstimator):
         return {"n_jobs": self.n_jobs or 1, "rng": seed, "progress": False}
 
 
+@dataclass(eq=False, repr=False)
 class _Average(_Estimator):
-    result_: Any
-
-    def __init__(
-        self,
-        prior: Any = None,
-        model_prior: Any = None,
-        *,
-        include: Sequence[str] = (),
-        max_size: int | None = None,
-        method: Literal["auto", "enumerate", "mcmc"] = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.prior = prior
-        self.model_prior = model_prior
-        self.include = include
-        self.max_size = max_size
-        self.method = method
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    prior: Any = None
+    model_prior: Any = None
+    _: KW_ONLY
+    include: Sequence[str] = ()
+    max_size: int | None = None
+    method: Literal["auto", "enumerate", "mcmc"] = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _average(self, frame: pd.DataFrame, y: Any, family: str) -> None:
-        self.result_ = ri.bma(
+        self.result_: Any = ri.bma(
             frame,
             y,
             prior=self.prior,
             model_prior=self.model_prior,
             family=family,
-            include=self.include,
+            include=self._forced(frame),
             max_size=self.max_size,
             method=self.method,
             **self._options(),
         )
-        self._keep(self.result_.inclusion, self.result_.coef["mean"])
+        intercept, slopes = self.result_.coef["mean"].iloc[0], self.result_.coef["mean"].iloc[1:]
+        self._keep(self.result_.inclusion, intercept, slopes)
 
-    def _keep(self, inclusion: pd.Series, means: pd.Series) -> None:
+    def _keep(self, inclusion: pd.Series, intercept: float, slopes: pd.Series) -> None:
         names = self._names()
         self.inclusion_ = inclusion.reindex(names, fill_value=0).to_numpy(copy=True)
-        self.coef_ = means.reindex(names, fill_value=0).to_numpy(copy=True)
-        self.intercept_ = float(means["Intercept"])
+        self.coef_ = slopes.reindex(names, fill_value=0).to_numpy(copy=True)
+        self.intercept_ = float(intercept)
 
     def _new_data(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -154,14 +148,11 @@ class BMARegressor(RegressorMixin, _Average):
         try:
             self._average(frame, y, "gaussian")
         except PerfectFit as error:
-            from sklearn.linear_model import LinearRegression
-
-            names = self._with_forced(error.terms)
-            scale = frame[names].std()
-            exact = LinearRegression().fit(frame[names] / scale, y)
-            means = pd.Series([exact.intercept_, *(exact.coef_ / scale)], ["Intercept", *names])
+            exact = frame[list(dict.fromkeys([*self._forced(frame), *error.terms]))]
+            centre, scale = exact.mean(), exact.std()
+            slopes = np.linalg.lstsq((exact - centre) / scale, y - y.mean(), rcond=None)[0] / scale
             self.result_ = None
-            self._keep(pd.Series(1.0, names), means)
+            self._keep(pd.Series(1.0, exact.columns), y.mean() - centre @ slopes, slopes)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -205,6 +196,7 @@ class BMAClassifier(ClassifierMixin, _Average):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class ProjectionSelector(SelectorMixin, _Estimator):
     """Keep the fewest features that predict as well as a model of them all.
 
@@ -241,30 +233,16 @@ class ProjectionSelector(SelectorMixin, _Estimator):
     ['Po1', 'Ineq']
     """
 
-    path_: Any
-
-    def __init__(
-        self,
-        size: int | None = None,
-        *,
-        reference: Literal["bma", "horseshoe"] = "bma",
-        family: str = "gaussian",
-        include: Sequence[str] = (),
-        cv: Any = "loo",
-        max_size: int | None = None,
-        tolerance: float | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.size = size
-        self.reference = reference
-        self.family = family
-        self.include = include
-        self.cv = cv
-        self.max_size = max_size
-        self.tolerance = tolerance
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    size: int | None = None
+    _: KW_ONLY
+    reference: Literal["bma", "horseshoe"] = "bma"
+    family: str = "gaussian"
+    include: Sequence[str] = ()
+    cv: Any = "loo"
+    max_size: int | None = None
+    tolerance: float | None = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the reference, search, and choose the size."""
@@ -277,13 +255,14 @@ class ProjectionSelector(SelectorMixin, _Estimator):
         except PerfectFit as error:
             if self.size is not None and self.size < len(error.terms):
                 raise
-            self.path_, chosen = None, error.terms
-        self.support_ = np.isin(self._names(), self._with_forced(chosen))
+            self.path_: Any = None
+            chosen = error.terms
+        self.support_ = np.isin(self._names(), [*self._forced(), *chosen])
         return self
 
     def _search(self, frame: pd.DataFrame, y: Any) -> Sequence[str]:
         options, fit = self._options(), getattr(ri, self.reference)
-        reference = fit(frame, y, family=self.family, include=self.include, **options)
+        reference = fit(frame, y, family=self.family, include=self._forced(frame), **options)
         if self.size is None:
             self.path_ = ri.select(reference, cv=self.cv, max_size=self.max_size, **options)
             size = self.path_.suggest_size(self.tolerance)

@@ -38,6 +38,14 @@ def test_regressor_is_the_average_and_ignores_a_constant_column():
     assert_allclose(model.predict(X), fit.predict()["mean"])
 
 
+def test_a_constant_column_may_be_forced_or_be_called_intercept():
+    X, y = data("hald", "y")
+    padded = X.assign(Intercept=1.0)
+    model = BMARegressor(include=["Intercept"]).fit(padded, y)
+    assert_allclose(model.predict(padded), BMARegressor().fit(X, y).predict(X))
+    assert_allclose(BMARegressor().fit(X, 0 * y + 3).predict(X), 3)
+
+
 def test_classifier_is_the_average_on_the_original_labels():
     X, y = data("pima", "type")
     model = BMAClassifier(random_state=0).fit(X, y)

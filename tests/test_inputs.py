@@ -1,6 +1,7 @@
 """Formulas, frames and arrays become the right arrays."""
 
 import pickle
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -16,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import refimpl as ri
 from refimpl.inputs import read_design
+from refimpl.inputs.formula import parse
 
 
 @pytest.fixture
@@ -39,6 +41,8 @@ def parents(design):
         "poly(age, 3) * race + np.log(lwt)",
         "C(race, contr.sum) + bs(age, df=4) + center(lwt)",
         "(age + lwt + race)**2",
+        "race:age + race:C(ht):age + race:C(ui):age",
+        "C(ftv > 1) + I(age > 20) + {lwt / age} + age.clip(20)",
     ],
 )
 def test_columns_match_formulaic(births, terms):
@@ -49,6 +53,54 @@ def test_columns_match_formulaic(births, terms):
     assert_allclose(design.problem.X, expected[names].to_numpy(float), atol=1e-14)
     # Three rows of one race: knots, centres and levels must come from the training rows.
     assert_allclose(design.new_rows(births.iloc[2:5]).X, design.problem.X[2:5], atol=1e-14)
+
+
+def test_random_formulas_expand_as_in_formulaic():
+    rng = np.random.default_rng(0)
+
+    def grow(depth):
+        if not depth:
+            return rng.choice(["a", "b", "c", "log(d)", "`e f`"])
+        form = rng.choice(["X + X", "X - X", "X * X", "X:(X)", "X / X", "X %in% X", "(X + .)**2"])
+        return form.replace("X", "{}").format(grow(depth - 1), grow(rng.integers(depth)))
+
+    names = ["a", "b", "c", "d", "e f"]
+    for text in (f"y ~ {grow(3)}" for _ in range(100)):
+        if re.search(r"(a|b|c|`e f`):\(+\1", text):  # x:x is a square here
+            continue
+        context = {"__formulaic_variables_available__": names}
+        expected = formulaic.Formula(text, _ordering="none", _context=context).rhs[1:]
+        found = parse(text, [*names, "y"], names).terms
+        assert [":".join(map(str, term)) for term in found] == [
+            ":".join(factor.expr for factor in term.factors) for term in expected
+        ], text
+
+
+def test_functions_that_r_users_write(births):
+    formula = "bwt ~ sqrt(age) + factor(ht) + np.where(lwt > 120, 'heavy', 'light')"
+    design = read_design(formula, births)
+    assert design.problem.column_names[:2] == ("sqrt(age)", "factor(ht)[T.1]")
+    assert_allclose(design.problem.X, np.c_[births.age**0.5, births.ht, births.lwt <= 120])
+    for row in (births.iloc[3], births.iloc[3].to_dict()):
+        assert_array_equal(design.new_rows(row).X, design.problem.X[[3]])
+
+
+def test_an_array_has_no_row_labels_to_disagree_with(births):
+    shuffled = births[::-1]
+    assert_array_equal(read_design(shuffled[["age"]].values, shuffled.bwt).problem.y, shuffled.bwt)
+
+
+def test_a_predictor_may_be_called_sigma(births):
+    data = births[["bwt", "lwt"]].rename(columns={"lwt": "sigma"})
+    draws = ri.bma("bwt ~ .", data).draws(5, rng=0)
+    assert list(draws) == ["Intercept", "sigma", "bwt_sigma"]
+    reference = ri.Reference.from_draws("bwt ~ .", data, draws)
+    pd.testing.assert_frame_equal(ri.project(reference, "sigma").draws, draws)
+
+
+def test_the_summary_names_the_label_of_success(births):
+    data = births.assign(low=np.where(births.bwt < 2500, "Yes", "no"))
+    assert "for low = Yes" in ri.bma("low ~ lwt", data, family="binomial").summary()
 
 
 def test_terms_keep_the_order_and_coding_ignores_it(births):
@@ -165,6 +217,11 @@ def test_dropped_rows_are_counted(births, convert):
     assert_array_equal(design.problem.X, read_design("bwt ~ age + race", rest).problem.X)
 
 
+def test_an_enum_keeps_its_order(births):
+    data = pl.from_pandas(births).cast({"race": pl.Enum(["white", "other", "black"])})
+    assert read_design("bwt ~ race", data).problem.column_names[1] == "race[T.black]"
+
+
 def test_a_level_seen_only_in_dropped_rows_gets_no_column(births):
     design = read_design("bwt ~ race", births, weights=births.race != "black")
     assert design.problem.column_names == ("race[T.white]",)
@@ -194,7 +251,7 @@ def test_a_tall_frame_is_copied_once():
 def test_plain_formulas_do_not_import_formulaic():
     code = (
         "import sys, refimpl as ri; from refimpl.inputs import read_design;"
-        "read_design('bwt ~ . - age', ri.datasets.load('birthwt'));"
+        "read_design('log(bwt) ~ . + race * C(ht) + I(age^2)', ri.datasets.load('birthwt'));"
         "sys.exit('formulaic' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

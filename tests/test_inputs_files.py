@@ -58,6 +58,8 @@ def write(tmp_path):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("1234.5", '"1,234.5"').replace("-3e", "−3e"),
         CLEAN.replace("True", " TRUE ").replace("south", "south ", 1),
+        DATA.to_csv(sep=" ", index=False).replace(" s", "   s").replace("\n", "  \n   "),
+        'Two lines,"in\none cell"\n' + CLEAN,
         "A study of y and its causes\n\nResponse,y\n" + CLEAN,
     ],
 )
@@ -131,6 +133,7 @@ def test_missing_cells_are_reported_by_their_row_in_the_file(write):
         ("x,x,y\n1,2,3\n", "a.csv", "named 'x'"),
         ("x,y\n1,2\n\n3\n", "a.csv", "Row 4 has 1 cells but the header has 2"),
         ("x,y\n1,5,2\n3,5,4\n", "a.csv", "Row 2 has 3 cells"),
+        ("x,y\n1,2\n3,4\n5,7\n7,1\n16,14\n", "a.csv", "Row 6 holds the totals"),
         ("x,y\n1,2\n", "a.xlsx", "as a workbook"),
         ("x,y\n1,2\n", "a.parquet", "as Parquet"),
     ],
@@ -153,3 +156,24 @@ def test_a_numeric_code_for_missing_counts_however_it_is_written(tmp_path, text)
 def test_a_nan_does_not_hide_a_thousands_separator(tmp_path):
     (path := tmp_path / "data.csv").write_text("y;x\n0,5;1.234\n1,5;NaN")
     assert read_table(path, ["y"]).x.iloc[0] == 1234
+
+
+def test_a_wrong_encoding_far_down_the_file_is_named(write):
+    with pytest.raises(ri.InputError, match="encoding="):
+        read_table(write("x,y\n" + "a,1\n" * 9000 + "é,1", "cp1252"), ["y"])
+
+
+def test_codes_for_missing_apply_to_parquet(tmp_path):
+    table = pd.DataFrame({"y": [1, -999], "g": ["?", "a"], "flag": [False, True]})
+    table.to_parquet(path := tmp_path / "data.parquet")
+    missing = read_table(path, ["y"], na=["-999", "?", "0"]).isna()
+    assert missing.values.tolist() == [[False, True, False], [True, False, False]]
+
+
+def test_stored_numbers_do_not_settle_the_mark_of_text_in_a_workbook(tmp_path):
+    table = pd.DataFrame({"x": ["1,234", 1.234, "NA"], "y": [0.5, 1, 2], 900: [1, "a", 2]})
+    table.to_excel(path := tmp_path / "data.xlsx", index=False)
+    found = read_table(path, ["y"], decimal=",").fillna(0).to_dict("list")
+    assert found == {"x": [1.234, 1.234, 0], "y": [0.5, 1, 2], "900": ["1", "a", "2"]}
+    with pytest.raises(ri.InputError, match="decimal="):
+        read_table(path, ["y"])

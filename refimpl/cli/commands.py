@@ -15,7 +15,7 @@ import pandas as pd
 import refimpl as ri
 from refimpl.cli.options import MODEL_PRIORS, PRIORS
 from refimpl.errors import InputError
-from refimpl.inputs.cells import MISSING
+from refimpl.inputs import Design
 from refimpl.inputs.files import read_table
 from refimpl.inputs.messages import unknown
 from refimpl.inputs.tables import positions
@@ -31,7 +31,7 @@ def bma(options: Namespace) -> int:
             groups=fit.groups().to_dict("records"),
             coef=fit.coef.to_dict("index"),
             top_models=fit.top_models(options.top).to_dict("records"),
-            **_rows(fit),
+            **_about(fit.design),
         )
     else:
         print(fit.summary())
@@ -55,7 +55,7 @@ def select(options: Namespace) -> int:
             suggested_size=size,
             selected=selected,
             path=path.table.rename_axis("size").reset_index().to_dict("records"),
-            **_rows(reference),
+            **_about(reference.design),
         )
     else:
         print(path.summary())
@@ -110,13 +110,15 @@ def _data(options: Namespace) -> tuple[Any, Any]:
     """A formula and its frame, or a frame and its response's name, which is then never parsed."""
     if options.plot and Path(options.plot).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot {options.plot} must end in .png, .pdf or .svg.")
+    if options.plot and not Path(options.plot).parent.is_dir():
+        raise InputError(f"Cannot write {options.plot}: its folder does not exist.")
     frame = read_table(
         options.file,
         _targets(options.target, options.formula),
         sheet=options.sheet,
         encoding=options.encoding,
         decimal=options.decimal,
-        na=options.na or MISSING,
+        na=options.na,
     )
     positions(frame, options.exclude + options.factor)
     for role in ("target", "weights", "offset"):
@@ -167,8 +169,8 @@ def _prior(text: str, kind: str, names: dict[str, str], module: ModuleType) -> A
         raise InputError(f"The {kind} {text!r} has the wrong arguments: {reason}.") from None
 
 
-def _rows(fit: Any) -> dict[str, int]:
-    return {"rows": len(fit.design.index), "dropped_rows": fit.design.dropped}
+def _about(design: Design) -> dict[str, Any]:
+    return {"response": design.outcome, "rows": len(design.index), "dropped_rows": design.dropped}
 
 
 def _print_json(**result: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,9 @@ from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.families import Binomial, Family, Gaussian, Latent, Poisson, get_family
 from refimpl.inputs.design import Design, Rows, read_design
-from refimpl.inputs.heredity import parents
 from refimpl.inputs.messages import listing
 from refimpl.inputs.tables import as_frame, complete_rows
-from refimpl.problem import Term
+from refimpl.inputs.terms import named_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,8 @@ class BambiDesign(Design):
     """Bambi's common terms are the candidates, and Bambi codes new rows."""
 
     model: Any
+    by_column: Design
+    """The design that was read from Bambi's matrix, in which each column is a term."""
 
     def new_rows(
         self,
@@ -47,16 +48,9 @@ class BambiDesign(Design):
         if response:
             coded[problem.response_name], weights = _response(self.model, data)
         columns = problem.columns_of(chosen).tolist()
-        return replace(self._by_column, sources={"response": None}).new_rows(
+        return replace(self.by_column, sources={"response": None}).new_rows(
             coded, terms=columns, weights=weights, offset=offset, response=response
         )
-
-    @property
-    def _by_column(self) -> Design:
-        """The design that was read from Bambi's matrix, in which each column is a term."""
-        terms = tuple(Term(name, (j,)) for j, name in enumerate(self.problem.column_names))
-        own = {field.name: getattr(self, field.name) for field in fields(Design)}
-        return replace(Design(**own), problem=replace(self.problem, terms=terms))
 
 
 def read_model(
@@ -91,17 +85,10 @@ def read_model(
         weights=weights,
         offset=offset + np.zeros(len(X)),
     )
-    above = parents([tuple(c.name for c in part.components) for part in parts])
-    ends = np.cumsum([len(part.labels) for part in parts]).tolist()
-    terms = [
-        Term(part.name, tuple(range(end - len(part.labels), end)), tuple(up) if heredity else ())
-        for part, end, up in zip(parts, ends, above, strict=True)
-    ]
-    design = BambiDesign(**{f.name: getattr(inner, f.name) for f in fields(Design)}, model=model)
-    design = replace(design, problem=replace(inner.problem, terms=tuple(terms)))
-    forced = {i for j in design.term_indices(include) for i in (j, *terms[j].parents)}
-    terms = [replace(term, forced=j in forced) for j, term in enumerate(terms)]
-    return replace(design, problem=replace(inner.problem, terms=tuple(terms))), family
+    components = [tuple(c.name for c in part.components) for part in parts]
+    terms, _ = named_terms(components, (part.labels for part in parts), include, heredity)
+    own: dict[str, Any] = vars(inner) | {"problem": replace(inner.problem, terms=terms)}
+    return BambiDesign(**own, model=model, by_column=inner), family
 
 
 def predict(model: Any, idata: Any, family: Family, new: Any = None) -> Floats:

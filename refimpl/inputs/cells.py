@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -11,102 +10,90 @@ import pyarrow.compute as pc
 
 from refimpl.errors import InputError
 
-MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
-
-_PLAIN_NUMBER = r"[+-]?(inf|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)"
-_OTHER = {".": ",", ",": "."}
-_GROUPING = " '’\u00a0\u202f"
+_GROUPING = "[, '’\u00a0\u202f]"
+_NUMBER = rf"^[+−-]?(([1-9]\d{{0,2}}({_GROUPING}\d{{3}})+|\d+)(\.\d*)?|\.\d+)([eE][+−-]?\d+)?$"
+_TO_FLOAT = pc.CastOptions(pa.float64())
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
-def without_missing(column: Column, missing: Sequence[str]) -> Column:
+def typed(
+    cells: dict[str, Column], missing: Sequence[str], decimal: str | None, usual: str | None
+) -> dict[str, Column]:
+    """Give each column its type.
+
+    A column that can be read with one decimal mark only is read with that one. For the others,
+    such as a column of ``1,234``, the mark is `decimal`, or else the one that the rest of the file
+    shows. Failing both, it is `usual` if that is the only mark in the column.
+    """
+    columns: dict[str, Column] = dict.fromkeys(cells)
+    if (decimal or usual) == ".":  # most files: what reads as it stands needs no second look
+        columns = {name: _cast(column) for name, column in cells.items()}
+    text = {name: _trimmed(cells[name], missing) for name in cells if columns[name] is None}
+    readings = {name: _readings(column) for name, column in text.items()}
+    if any("," in found and _first(text[name], ".,") for name, found in readings.items()):
+        text |= {name: _trimmed(cells[name], missing) for name in cells if name not in text}
+        readings |= {name: _readings(text[name]) for name in cells if name not in readings}
+    shown = (
+        {decimal}
+        if decimal
+        else {m for found in readings.values() if len(found) == 1 for m in found}
+    )
+    for name, found in readings.items():
+        column = text[name]
+        if len(found) == 2:
+            mark = next(iter(shown)) if len(shown) == 1 else _settle(name, column, shown, usual)
+            columns[name] = found[mark]
+        elif found and decimal and decimal not in found:
+            raise InputError(
+                f"Column {name!r} holds {_first(column, '.,')!r}, against decimal={decimal!r}. "
+                "Correct the column, or leave the option out."
+            )
+        else:
+            columns[name] = found.popitem()[1] if found else _labels(column)
+    return columns
+
+
+def _trimmed(column: Column, missing: Sequence[str]) -> Column:
     """Trim each cell, and make the empty ones and those in `missing` null."""
     column = pc.utf8_trim_whitespace(column)
     absent = pc.is_in(column, pa.array(["", *missing]))
     return pc.if_else(absent, None, column) if pc.any(absent).as_py() else column
 
 
-def typed(
-    cells: dict[str, Column], missing: Sequence[str], decimal: str | None, usual: str | None
-) -> dict[str, Column]:
-    """Give each column its type. A number in `missing` counts however it is written."""
-    codes = [float(mark) for mark in missing if re.fullmatch(_PLAIN_NUMBER, mark, re.IGNORECASE)]
-    columns, plain = dict(cells), {}
-    for name, column in cells.items():
-        # Most columns read as numbers as they stand, and are spared the search for missing cells.
-        plain[name] = None if codes else _floats(column)
-        if plain[name] is None or pc.any(pc.is_nan(plain[name])).as_py():
-            columns[name] = without_missing(column, missing)
-            plain[name] = _floats(columns[name])
-    result = _by_decimal_mark(columns, plain, decimal, usual)
-    for name, column in result.items():
-        if codes and pa.types.is_floating(column.type):
-            result[name] = pc.if_else(pc.is_in(column, pa.array(codes)), None, column)
-    return result
+def _readings(column: Column) -> dict[str, Column]:
+    """The column as numbers, by each decimal mark under which every cell is one."""
+
+    def read(cells: Column, mark: str) -> Column | None:
+        if mark == ",":
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", " "), ",", ".")
+        numbers = _cast(cells)
+        if numbers is None and pc.all(pc.match_substring_regex(cells, _NUMBER)).as_py():
+            ungrouped = pc.replace_substring_regex(cells, _GROUPING, "")
+            return _cast(pc.replace_substring(ungrouped, "−", "-"))
+        return numbers
+
+    marks = [mark for mark in ".," if len(column) < 1000 or read(column[:100], mark) is not None]
+    return {mark: numbers for mark in marks if (numbers := read(column, mark)) is not None}
 
 
-def _by_decimal_mark(
-    columns: dict[str, Column],
-    plain: dict[str, Column | None],
-    decimal: str | None,
-    usual: str | None,
-) -> dict[str, Column]:
-    """Read text as numbers where possible; `plain` has the columns that read as Python's floats.
-
-    A column that can be read with one decimal mark only is read with that one. For the others,
-    such as a column of ``1,234``, the mark is `decimal`, or else the one that the rest of the file
-    shows. Failing both, it is `usual` if that is the only mark in the column.
-    """
-    if (decimal or usual) == "." and not any(
-        plain[name] is None and _marks(column) for name, column in columns.items()
-    ):
-        return {n: _labels(c) if plain[n] is None else plain[n] for n, c in columns.items()}
-
-    marks = {name: _marks(column) for name, column in columns.items()}
-    shown = {decimal} if decimal else {mark for mark in marks.values() if len(mark) == 1}
-    result = {}
-    for name, column in columns.items():
-        mark = marks[name]
-        if len(mark) == 2:
-            mark = next(iter(shown)) if len(shown) == 1 else _settle(name, column, shown, usual)
-        elif mark and decimal and mark != decimal:
-            raise InputError(
-                f"Column {name!r} holds {_first(column, mark)!r}, against decimal={decimal!r}. "
-                "Correct the column, or leave the option out."
-            )
-        if mark:
-            result[name] = _floats(_normalised(column, mark))
-        else:
-            result[name] = _labels(column) if plain[name] is None else plain[name]
-    return result
-
-
-def _floats(column: Column) -> Column | None:
+def _cast(column: Column) -> Column | None:
     try:
         if len(column) > 1000:  # a cast that fails is slow, and goes on to the last cell
-            pc.cast(column[:100], pa.float64())
-        return pc.cast(column, pa.float64())
+            pc.call_function("cast", [column[:100]], _TO_FLOAT)
+        return pc.call_function("cast", [column], _TO_FLOAT)
     except pa.ArrowInvalid:
         return None
 
 
 def _labels(column: Column) -> Column:
-    lower = pc.utf8_lower(column)
-    if pc.all(pc.is_in(lower, pa.array(["true", "false", None]))).as_py():
-        return pc.equal(lower, "true")
+    spellings = pc.unique(column).drop_null()
+    if len(spellings) < 10 and {text.lower() for text in spellings.to_pylist()} <= {
+        "true",
+        "false",
+    }:
+        return pc.equal(pc.utf8_lower(column), "true")
     return column
-
-
-def _marks(column: Column) -> str:
-    """The decimal marks under which every cell is a number."""
-
-    def fits(mark: str) -> bool:
-        whole = rf"([1-9]\d{{0,2}}([{_OTHER[mark]}{_GROUPING}]\d{{3}})+|\d+)"
-        number = rf"^[+−-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+−-]?\d+)?$"
-        return bool(pc.all(pc.match_substring_regex(column, number)).as_py())
-
-    return "".join(mark for mark in _OTHER if fits(mark))
 
 
 def _first(column: Column, marks: str) -> str | None:
@@ -123,8 +110,3 @@ def _settle(name: str, column: Column, shown: set[str], usual: str | None) -> st
             "or separate thousands. Say which is decimal: decimal='.' or decimal=','."
         )
     return "."
-
-
-def _normalised(column: Column, mark: str) -> Column:
-    column = pc.replace_substring_regex(column, f"[{_OTHER[mark]}{_GROUPING}]", "")
-    return pc.replace_substring(pc.replace_substring(column, "−", "-"), mark, ".")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from refimpl._checks import require_one_of
 from refimpl._types import Floats
 from refimpl.errors import InputError
-from refimpl.inputs.expressions import Expression
+from refimpl.inputs.columns import numbers
 from refimpl.inputs.formula import Code, Formula, columns_in, parse
 from refimpl.inputs.matrix import Layout
 from refimpl.inputs.messages import listing
@@ -20,13 +21,14 @@ from refimpl.inputs.response import Coding, read_weights, require_varying_respon
 from refimpl.inputs.tables import (
     as_column,
     as_frame,
+    as_rows,
     complete_rows,
     is_labelled,
     require_size,
     row_labels,
 )
 from refimpl.inputs.terms import find_terms, named_terms, require_variation
-from refimpl.inputs.variables import numbers
+from refimpl.inputs.variables import Variable, learn_variable
 from refimpl.problem import Problem
 
 MIN_ROWS = 4
@@ -56,7 +58,7 @@ class Design:
     """A mask over the rows that were given."""
     layout: Layout
     coding: Coding
-    sources: dict[str, str | Expression | None]
+    sources: dict[str, str | Variable | None]
     """Where "response", "weights" and "offset" came from, if given; None for an array."""
 
     @property
@@ -95,6 +97,7 @@ class Design:
             return self._training_rows(terms, weights, offset, response)
         chosen = range(len(self.problem.terms)) if terms is None else terms
         needed = self.layout.columns_read(chosen)
+        new = as_rows(new, needed)
         frame = as_frame(new) if is_labelled(new) else self._label(as_frame(new), needed)
         given = {"weights": weights, "offset": offset}
         if weights is None and self.sources.get("weights") in frame.columns:
@@ -102,16 +105,13 @@ class Design:
         for role, wanted in (("offset", offset is None), ("response", response)):
             if wanted and role in self.sources:
                 given[role] = self._source_in(frame, role)
-        for source in (*given.values(), *self.layout.expressions(chosen)):
-            if isinstance(source, Expression):
+        columns = {}
+        for role, source in given.items():
+            if isinstance(source, Variable):
                 source.require_rowwise()
-        columns = {
-            role: source.column(frame)
-            if isinstance(source, Expression)
-            else as_column(source, role, frame)
-            for role, source in given.items()
-            if source is not None
-        }
+                columns[role] = source.column(frame)
+            elif source is not None:
+                columns[role] = as_column(source, role, frame)
         complete_rows(frame, needed, columns.values(), fix="Fill them in or remove those rows.")
         w, shift = _weights_and_offset(columns, len(frame), self.coding.family)
         y = self.coding.values(columns["response"], w) if response else None
@@ -142,7 +142,7 @@ class Design:
             f"{listing(every)}. Pass those in that order, or a frame that names them."
         )
 
-    def _source_in(self, frame: pd.DataFrame, role: str) -> str | Expression:
+    def _source_in(self, frame: pd.DataFrame, role: str) -> str | Variable:
         source = self.sources[role]
         if source is None and role == "offset":
             raise InputError("The fit has an offset, so new rows need one too. Pass offset=.")
@@ -150,7 +150,7 @@ class Design:
             source = self.problem.response_name
             if source in self._positions:
                 raise InputError(f"The response and a predictor are both {source!r}. Rename one.")
-        names = [source] if isinstance(source, str) else columns_in([source.code])
+        names = [source] if isinstance(source, str) else columns_in([source.part])
         if absent := [name for name in names if name not in frame.columns]:
             raise InputError(f"The new rows need the {role} column {listing(absent)}. Add it.")
         return source
@@ -177,8 +177,7 @@ def read_design(
     >>> read_design("y ~ x * g", data).problem.column_names
     ('x', 'g[T.b]', 'x:g[T.b]')
     """
-    if missing not in ("error", "drop"):
-        raise InputError(f"missing must be 'error' or 'drop', not {missing!r}.")
+    require_one_of("missing", missing, ("error", "drop"))
     family = getattr(family, "name", family)
     frame, formula, given = _read_arguments(formula_or_X, data_or_y, weights, offset)
     require_size(len(frame), len(formula.terms))
@@ -197,20 +196,20 @@ def read_design(
     if n < len(kept):
         frame, columns = frame[kept], {role: column[kept] for role, column in columns.items()}
 
-    sources: dict[str, str | Expression | None] = {
+    sources: dict[str, str | Variable | None] = {
         role: source if isinstance(source, str) else None for role, source in given.items()
     }
     for role, code in codes.items():
-        sources[role] = expression = Expression.learn(code, frame)
-        columns[role] = expression.column(frame)
+        sources[role] = variable = learn_variable(code, frame)
+        columns[role] = variable.column(frame)
     w, shift = _weights_and_offset(columns, n, family)
     coding = Coding.learn(columns["response"], w, family)
     y = coding.values(columns["response"], w)
     require_varying_response(y, shift, str(formula.response), family)
 
-    layout = Layout.learn(formula.terms, frame)
-    terms, names = named_terms(layout, include, heredity)
-    X = layout.matrix(frame, range(len(terms)))
+    layout, X = Layout.learn(formula.terms, frame)
+    labels = map(layout.labels, range(len(formula.terms)))
+    terms, names = named_terms(formula.terms, labels, include, heredity)
     require_variation(X, terms)
     problem = Problem(X, y, w, shift, terms, names, str(formula.response))
     return Design(problem, frame.index, len(kept) - n, kept, layout, coding, sources)
@@ -222,7 +221,13 @@ def _read_arguments(
     """The frame, the formula, and the source of the response, the weights and the offset."""
     if second is None or (isinstance(first, str) and not is_labelled(second)):
         raise InputError("Pass a formula and a data frame, or the predictors X and the response y.")
-    frame = as_frame(second if isinstance(first, str) else first)
+    data = second if isinstance(first, str) else first
+    frame = as_frame(data)
+    if not isinstance(data, pd.DataFrame | pd.Series | Mapping):  # no row labels to disagree with
+        second, weights, offset = (
+            v.set_axis(frame.index) if isinstance(v, pd.Series) and len(v) == len(frame) else v
+            for v in (second, weights, offset)
+        )
     names = frame.columns.tolist()
     reserved = {source for source in (second, weights, offset) if isinstance(source, str)}
     reserved |= row_labels(frame)

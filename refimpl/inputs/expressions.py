@@ -1,120 +1,100 @@
-"""The Python code in a formula, evaluated by formulaic."""
+"""Running the Python code in a formula."""
 
 from __future__ import annotations
 
+import ast
 import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refimpl._types import Floats
 from refimpl.errors import InputError
-from refimpl.inputs.formula import Code
+from refimpl.inputs.columns import holds_numbers
+from refimpl.inputs.formula import Code, Part
 from refimpl.inputs.messages import unknown
-from refimpl.inputs.tables import require_size
-from refimpl.inputs.variables import holds_numbers
+
+_FUNCTIONS: dict[str, Any] = {
+    "np": np,
+    "I": lambda values: values,
+    "factor": lambda values: pd.Series(values).astype("category"),
+    **{name: getattr(np, name) for name in ("abs", "exp", "log", "log10", "log1p", "log2", "sqrt")},
+}
+_CATEGORIES = ("C(", "factor(")
 
 
-@dataclass(frozen=True)
-class Expression:
-    """Code that formulaic evaluates. It remembers the training knots, centres and levels."""
-
-    code: Code
-    spec: Any
-    """Formulaic's model specification for the expression alone."""
-    reduced: Any = None
-    """For a factor, the specification beside an intercept, which takes the baseline."""
-    rowwise: bool = True
-    """False for code like ``x - x.mean()``, which would mean something else on new rows."""
-
-    @classmethod
-    def learn(cls, code: Code, frame: pd.DataFrame) -> Expression:
-        from formulaic import ModelSpec
-
-        if code.source.startswith("C(") and code.columns:
-            require_size(len(frame), max(frame[name].nunique() for name in code.columns.values()))
-
-        def alone(intercept: int) -> Any:
-            return _evaluate(code, ModelSpec.from_spec(f"{intercept} + {{{code.source}}}"), frame)
-
-        matrix = alone(0)
-        spec = matrix.model_spec
-        is_factor = any(kind.value == "categorical" for kind, _ in spec.encoder_state.values())
-        reduced = alone(1).model_spec if is_factor else None
-        return cls(code, spec, reduced, _is_rowwise(code, matrix, frame))
-
-    def require_rowwise(self) -> None:
-        if not self.rowwise:
-            raise InputError(
-                f"{self.code.label!r} depends on the other rows, so it cannot be computed for new "
-                "ones. Use center() or scale(), which remember the fit, or make it a column."
-            )
-
-    def _choose(self, full: bool) -> tuple[Any, slice]:
-        alone = full or self.reduced is None
-        return (self.spec, slice(None)) if alone else (self.reduced, slice(1, None))
-
-    def labels(self, full: bool) -> list[str]:
-        spec, own = self._choose(full)
-        return [name.replace(self.code.source, self.code.label) for name in spec.column_names[own]]
-
-    def values(self, frame: pd.DataFrame, full: bool) -> Floats:
-        spec, own = self._choose(full)
-        return np.asarray(_evaluate(self.code, spec, frame), dtype=np.float64)[:, own]
-
-    def column(self, frame: pd.DataFrame) -> pd.Series:
-        """The value of an expression that serves as a response or an offset."""
-        if len(self.labels(True)) != 1:
-            raise InputError(f"{self.code.label!r} must give one number for each row.")
-        return pd.Series(self.values(frame, True)[:, 0], frame.index, name=self.code.label)
+def needs_formulaic(code: Code) -> bool:
+    """Whether the code calls anything else, such as a spline that must remember its knots."""
+    tree = ast.parse(code.source, mode="eval").body
+    match tree:
+        case ast.Call(ast.Name("C"), [inner], []):
+            tree = inner
+    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return bool(names - code.columns.keys() - _FUNCTIONS.keys())
 
 
-def _is_rowwise(code: Code, matrix: Any, frame: pd.DataFrame) -> bool:
-    """Whether the first and last rows, each alone, get the values they had among the others."""
-    if not re.search(r"\.[a-z]|\[|\b(lag|len|max|min|sum)\(", code.source):
-        return True
-    try:
-        alone = [_evaluate(code, matrix.model_spec, frame.iloc[[i]]) for i in (0, -1)]
-    except InputError:
-        return False
-    among = np.asarray(matrix, dtype=np.float64)[[0, -1]]
-    return np.allclose(np.vstack(alone), among, rtol=1e-9, atol=1e-12 * np.abs(among).max())
+def evaluate(code: Code, frame: pd.DataFrame) -> Any:
+    """The value of code that does not need formulaic."""
+    with _reported(code, frame):
+        return eval(code.source, {"C": _FUNCTIONS["factor"], **_FUNCTIONS, **_inputs(code, frame)})
 
 
-def _evaluate(code: Code, spec: Any, frame: pd.DataFrame) -> Any:
+def column_of(part: Part, frame: pd.DataFrame) -> pd.Series:
+    """A column of the frame, or one that is computed from it."""
+    if isinstance(part, str):
+        return frame[part]
+    values = evaluate(part, frame)
+    with _reported(part, frame):
+        return pd.Series(getattr(values, "array", values), frame.index, name=part.label, copy=False)
+
+
+def model_matrix(code: Code, spec: Any, frame: pd.DataFrame) -> Any:
+    """Formulaic's matrix for a specification that is made of `code`."""
     from formulaic.errors import DataMismatchWarning
 
-    data = pd.DataFrame(
-        {alias: _plain(frame[name], code) for alias, name in code.columns.items()},
-        index=pd.RangeIndex(len(frame)),
-    )
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    data = pd.DataFrame(_inputs(code, frame), index=pd.RangeIndex(len(frame)))
+    with _reported(code, frame), warnings.catch_warnings():
         # Left alone, formulaic would code an unseen level as the baseline.
         warnings.simplefilter("error", DataMismatchWarning)
         try:
-            return spec.get_model_matrix(data, context={}, output="numpy", na_action="ignore")
+            return spec.get_model_matrix(
+                data, context=_FUNCTIONS, output="numpy", na_action="ignore"
+            )
         except DataMismatchWarning as warning:
             levels = re.search(r"\{.*\}", str(warning))
             raise InputError(
                 f"{code.label!r} has a level unseen in the fit: "
                 f"{levels[0] if levels else warning}. Recode or remove those rows."
             ) from None
-        except Exception as error:  # the user's code can raise anything
-            cause = error.__cause__ or error
-            if isinstance(cause, NameError) and cause.name:
-                raise unknown("column or function", cause.name, frame.columns) from None
-            raise InputError(f"{code.label!r} cannot be computed: {cause}") from error
 
 
-def _plain(column: pd.Series, code: Code) -> Any:
-    """The column in NumPy's types. Integers become floats, whose powers do not wrap around."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories().array
-    if not holds_numbers(column):
-        return column.to_numpy(dtype=object)
-    if column.dtype.kind == "b" or code.source.startswith("C("):
-        return np.array(column.tolist())
-    return column.to_numpy(dtype=np.float64)
+@contextmanager
+def _reported(code: Code, frame: pd.DataFrame) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # the user's code can raise anything
+        cause = error.__cause__ or error
+        if isinstance(cause, NameError) and cause.name:
+            raise unknown("column or function", cause.name, frame.columns) from None
+        raise InputError(f"{code.label!r} cannot be computed: {cause}") from error
+
+
+def _inputs(code: Code, frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """Copies of the code's columns. Integers become floats, whose powers do not wrap around."""
+
+    def plain(column: pd.Series) -> Any:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return column.cat.remove_unused_categories().array
+        if not holds_numbers(column):
+            return column.array if column.dtype == "str" else column.to_numpy(dtype=object)
+        if column.dtype.kind == "b" or code.source.startswith(_CATEGORIES):
+            return np.array(column.tolist()) if column.dtype.kind == "O" else column.to_numpy()
+        return column.to_numpy(dtype=np.float64)
+
+    return {alias: pd.Series(plain(frame[name]), copy=True) for alias, name in code.columns.items()}

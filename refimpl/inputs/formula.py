@@ -1,27 +1,31 @@
 """A formula's response, terms and offset.
 
-A sum of column names is split here. Anything richer goes to formulaic's parser, with every column
-name replaced by an alias first, so that no name is ever read as code.
+The grammar is R's as formulaic reads it, and the tests hold the two together. A column's name is
+never read as code: inside an expression it is replaced by an alias.
 """
 
 from __future__ import annotations
 
+import ast
 import re
-import string
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from math import prod
+from functools import reduce
+from itertools import groupby
 
 from refimpl.errors import InputError
 from refimpl.inputs.messages import unknown
 from refimpl.inputs.tables import MAX_COLUMNS
 
-_MAX_PRODUCTS = 2 * MAX_COLUMNS  # a:b and b:a are both formed
-_NAME_CHARACTERS = string.ascii_letters + string.digits + "_."
-_SUMMAND = re.compile(r"\s*([+-]?)\s*(?:`([^`]*)`|([^`+-]*[^`+\s-]))\s*")
-_TOKEN = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|\^|(?<![\w.])([^\W\d][\w.]*)(?![\w.])(?!=[^=])""")
-_ALIAS = re.compile(r"\b_v(\d+)_")
-_REPEATED = re.compile(r"(_v\d+_)(?:\s*:\s*\1)+")
+MAX_PRODUCTS = 2 * MAX_COLUMNS  # a:b and b:a are both formed
+
+_SIDES = re.compile(r"((?:`[^`]*`|[^~])*)~(.*)", re.DOTALL)
+_SUMMAND = re.compile(r"\s*([^`+-]*[^`+\s-])\s*(?=[+-]|$)")
+_TOKEN = re.compile(r"\s*(?:`([^`]*)`|([^\W\d][\w.]*)|(\*\*|%in%|\d+|\S))")
+_BRACKET = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|([(\[{])|([)\]}])""")
+_WORD = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|\^|(?<![\w.])([^\W\d][\w.]*)(?![\w.])(?!=[^=])""")
+_ALIAS = re.compile(r"\b_v\d+_")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,11 @@ class Code:
 
 
 Part = str | Code
-"""A column's name, or an expression. A term is a product of parts."""
+"""A column's name, or an expression. A term is a product of parts; the intercept, of none."""
+Terms = dict[frozenset[Part], tuple[Part, ...]]
+"""Terms in order, each once however its parts are ordered."""
+Token = str | tuple[Part]
+"""An operator or a number; or a term of one part."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ class Formula:
     offset: Code | None = None
 
 
-def columns_in(parts: Sequence[Part]) -> list[str]:
+def columns_in(parts: Iterable[Part]) -> list[str]:
     """The columns that the parts read, each once."""
     names: list[str] = []
     for part in parts:
@@ -59,153 +67,215 @@ def columns_in(parts: Sequence[Part]) -> list[str]:
 
 
 def parse(text: str, columns: list[str], dot: list[str]) -> Formula:
-    """Read a formula. A "." stands for the columns in `dot` that the response does not use."""
-    left, tilde, right = text.partition("~")
-    if not (tilde and left.strip() and right.strip()):
+    """Read a formula. A "." stands for those of `dot` that the response and offset do not use."""
+    sides = _SIDES.fullmatch(text)
+    if not (sides and sides[1].strip() and sides[2].strip()):
         raise InputError(
             f"The formula {text!r} needs a response and predictors, as in 'y ~ a + b' or 'y ~ .'."
         )
-    known = set(columns)
-    response = left.strip().removeprefix("`").removesuffix("`")
-    names = _parse_sum(right, known, [name for name in dot if name != response])
-    if response in known and names is not None:
-        return Formula(response, [(name,) for name in names])
-    return _parse_with_formulaic(text, columns, dot)
-
-
-def _parse_sum(text: str, known: set[str], dot: list[str]) -> list[str] | None:
-    """The names in ``a + b`` or ``. - c``; None if there is more to it than that."""
-    names: dict[str, None] = {}
-    start = 0
-    while start < len(text):
-        match = _SUMMAND.match(text, start)
-        if match is None or (start and not match[1]):
-            return None
-        sign, quoted, bare = match.groups()
-        if bare in ("0", "1") or not (bare == "." or (quoted or bare) in known):
-            return None
-        for name in dot if bare == "." else [quoted or bare]:
-            if sign == "-":
-                names.pop(name, None)
-            else:
-                names[name] = None
-        start = match.end()
-    return list(names)
-
-
-def _with_aliases(text: str, columns: list[str]) -> str:
-    where = {name: j for j, name in enumerate(columns)}
-
-    def replace(token: re.Match[str]) -> str:
-        quoted, bare = token.groups()
-        if token[0] == "^":  # R's power, which inside I() would be Python's exclusive or
-            return "**"
-        if quoted is not None and quoted not in where:
-            raise unknown("column", quoted, columns)
-        if quoted is not None:
-            return f"_v{where[quoted]}_"
-        if bare is None:
-            return token[0]
-        if text.startswith("(", token.end()):  # a function, or a column's method
-            owner, _, method = bare.rpartition(".")
-            return f"_v{where[owner]}_.{method}" if owner in where and owner != "np" else bare
-        return f"_v{where[bare]}_" if bare in where else bare
-
-    aliased = _TOKEN.sub(replace, text)
-    return _REPEATED.sub(lambda run: f"I({run[1]} ** {run[0].count(':') + 1})", aliased)
-
-
-def _parse_with_formulaic(text: str, columns: list[str], dot: list[str]) -> Formula:
-    import formulaic
-    from formulaic.errors import FormulaicError
-
-    def name_of(alias: re.Match[str]) -> str:
-        return columns[int(alias[1])]
-
-    def part(source: str) -> Part:
-        if alias := _ALIAS.fullmatch(source):
-            return name_of(alias)
-        used = {alias[0]: name_of(alias) for alias in _ALIAS.finditer(source)}
-        return Code(_ALIAS.sub(name_of, source), source, used)
-
-    def terms_of(side: str, available: Sequence[str] = ()) -> list[list[str]]:
-        try:
-            # The stand-in response is there because formulaic expands "." only beside one.
-            parsed = formulaic.Formula(
-                f"_ ~ {side}",
-                _ordering="none",
-                _context={"__formulaic_variables_available__": available},
-            ).rhs
-            return [[factor.expr for factor in term.factors] for term in parsed]
-        except (FormulaicError, SyntaxError, AttributeError, ValueError) as error:
-            reason = _ALIAS.sub(name_of, str(error).partition("\n")[0])
-            raise InputError(f"The formula {text!r} cannot be read: {reason}") from None
-
-    left, _, right = _with_aliases(text, columns).partition("~")
-    if left.strip().startswith("cbind("):
+    if sides[1].strip().startswith("cbind("):
         raise InputError("Give the successes as the response, and the trials as weights.")
-    for side in (left, right):
-        _check_operators(_outside_calls(side), columns, len(dot))
-    responses = [term for term in terms_of(left) if term != ["1"]]
-    if len(responses) != 1 or len(responses[0]) != 1:
-        raise InputError(
-            f"The formula {text!r} must have one response. Put arithmetic inside I(), and "
-            "a name with spaces or operators inside backticks."
-        )
-    response = part(responses[0][0])
-    free = set(dot).difference(columns_in([response]))
-    in_offset = "".join(re.findall(r"\boffset\((?:[^()]|\([^()]*\))*\)", right))
-    free.difference_update(map(name_of, _ALIAS.finditer(in_offset)))
-    found = terms_of(right, [f"_v{j}_" for j, name in enumerate(columns) if name in free])
-    if ["1"] not in found:
-        raise InputError("Every model has an intercept. Remove '- 1' or '0 +' from the formula.")
-    offsets = [source for term in found for source in term if source.startswith("offset(")]
-    if any([source] not in found for source in offsets) or len(set(offsets)) < len(offsets):
+    aliases = {name: f"_v{j}_" for j, name in enumerate(columns)}
+    try:
+        left, right = (_tokens(side.strip(), aliases) for side in sides.groups())
+        match [token for token in left if token not in ("(", ")")]:
+            case [tuple((response,))]:
+                parts = [token[0] for token in right if isinstance(token, tuple)]
+            case _:
+                raise InputError(
+                    f"The formula {text!r} must have one response. Put arithmetic inside I(), "
+                    "and a name with spaces or operators inside backticks."
+                )
+        taken = set(columns_in([response, *filter(_is_offset, parts)]))
+        terms = _Parser(right, [name for name in dot if name not in taken], aliases).whole()
+    except SyntaxError as error:
+        raise InputError(f"The formula {text!r} cannot be read: {error.msg}.") from None
+    offsets = [term for term in terms if any(map(_is_offset, term))]
+    if any(len(term) > 1 for term in offsets):
         raise InputError("An offset cannot be part of an interaction. Add it to the formula alone.")
-    terms = [tuple(map(part, term)) for term in found if term != ["1"] and term[0] not in offsets]
-    offset = part(" + ".join(f"I{source[6:]}" for source in offsets)) if offsets else None
-    assert not isinstance(offset, str)
-    return Formula(response, terms, offset)
+    return Formula(response, [term for term in terms if term not in offsets], _total(offsets))
 
 
-def _outside_calls(text: str) -> str:
-    """The formula with "?" for each function call or pair of braces."""
-    kept, depth = "", 0
-    for character in text:
-        if depth:
-            depth += (character in "({") - (character in ")}")
-        elif character == "{" or (character == "(" and kept[-1:].isalnum()):
-            kept, depth = f"{kept.rstrip(_NAME_CHARACTERS)}?", 1
+def _is_offset(part: Part) -> bool:
+    return isinstance(part, Code) and part.source.startswith("offset(")
+
+
+def _total(offsets: list[tuple[Part, ...]]) -> Code | None:
+    codes = [part for (part,) in offsets if isinstance(part, Code)]
+    source = " + ".join("I" + code.source.removeprefix("offset") for code in codes)
+    columns = {alias: name for code in codes for alias, name in code.columns.items()}
+    return _labelled(source, columns) if codes else None
+
+
+def _labelled(source: str, columns: dict[str, str]) -> Code:
+    return Code(_ALIAS.sub(lambda alias: columns.get(alias[0], alias[0]), source), source, columns)
+
+
+def _tokens(text: str, aliases: dict[str, str]) -> list[Token]:
+    if text in aliases and text not in ("0", "1", "."):
+        return [(text,)]
+    tokens: list[Token] = []
+    end = 0
+    while match := _TOKEN.match(text, end):
+        # A whole summand that is a column's name, such as "weight (kg)", needs no backticks.
+        summand = _SUMMAND.match(text, end) if not tokens or tokens[-1] in ("+", "-") else None
+        quoted, name, symbol = match.groups()
+        end = match.end()
+        if summand and summand[1] in aliases and summand[1] not in ("0", "1", "."):
+            tokens.append((summand[1],))
+            end = summand.end()
+        elif symbol == "{":
+            end = _closing(text, match.start(3))
+            tokens.append((_expression(text[match.end() : end - 1], aliases),))
+        elif symbol:
+            tokens.append("**" if symbol == "^" else symbol)
+        elif name and text.startswith(("(", "["), end):
+            while text.startswith(("(", "[", "."), end):
+                end = _closing(text, end)
+            tokens.append((_expression(text[match.start(2) : end], aliases),))
+        elif (name or quoted) in aliases:
+            tokens.append((name or quoted,))
         else:
-            kept += character
-    return kept
+            raise unknown("column", name or quoted, aliases)
+    return tokens
 
 
-def _check_operators(outline: str, columns: list[str], dot: int) -> None:
-    """Refuse what formulaic would ignore, read as something else, or take hours to expand."""
-    if "|" in outline:
-        raise InputError("Random effects and multi-part formulas ('|') are not supported.")
-    if re.search(r"_v\d+_\s*\*\*", outline):
-        raise InputError("In a formula x**2 and x^2 mean x alone. For a square, write I(x**2).")
-    outline = _ALIAS.sub("?", outline).replace("%in%", ":")
-    if stray := re.search(r"[^\W\d][\w.]*", outline):
-        raise unknown("column", stray[0], columns)
+def _closing(text: str, start: int) -> int:
+    """Where the first bracket from `start` on has been closed."""
+    depth = 0
+    for bracket in _BRACKET.finditer(text, start):
+        depth += bool(bracket[1]) - bool(bracket[2])
+        if bracket[2] and not depth:
+            return bracket.end()
+    raise SyntaxError("a bracket is never closed")
 
-    def count(expression: str) -> int:
-        def power(text: str) -> int:
-            base, *exponents = [int(digits) for digits in re.findall(r"\d+", text)] or [1]
-            return base ** min(prod(exponents), 64)
 
-        return sum(
-            prod(1 + prod(map(power, crossed.split(":"))) for crossed in summand.split("*")) - 1
-            for summand in re.split("[-+/]", expression)
-        )
+def _expression(text: str, aliases: dict[str, str]) -> Part:
+    columns: dict[str, str] = {}
 
-    sizes = outline.replace("**", "^").replace(".", f" {dot} ").replace("?", " 1 ")
-    while group := re.search(r"\(([^()]*)\)", sizes):
-        sizes = sizes.replace(group[0], f" {min(count(group[1]), _MAX_PRODUCTS + 1)} ")
-    if count(sizes) > _MAX_PRODUCTS:
+    def replace(word: re.Match[str]) -> str:
+        quoted, bare = word.groups()
+        if word[0] == "^":  # R's power would be Python's exclusive or
+            return "**"
+        if quoted is not None and quoted not in aliases:
+            raise unknown("column", quoted, aliases)
+        name = bare if quoted is None else quoted
+        if bare and text.startswith("(", word.end()):  # a function, or a method of a column
+            name = re.sub(r"(\.str|\.dt)?\.\w+$|^\w+$|^np\..*", "", bare) or None
+        if name not in aliases:
+            return word[0]
+        columns[aliases[name]] = name
+        return aliases[name] + (bare[len(name) :] if bare else "")
+
+    source = ast.unparse(ast.parse(f"({_WORD.sub(replace, text)})", mode="eval"))
+    return columns.get(source) or _labelled(source, columns)
+
+
+class _Parser:
+    """Recursive descent: a method for each level of precedence, from the loosest."""
+
+    def __init__(self, tokens: list[Token], dot: list[str], aliases: dict[str, str]) -> None:
+        self.tokens, self.dot, self.aliases = deque(tokens), dot, aliases
+
+    def whole(self) -> list[tuple[Part, ...]]:
+        if "|" in self.tokens:
+            raise InputError("Random effects and multi-part formulas ('|') are not supported.")
+        terms = self.sum(_terms([()]))
+        if self.tokens:
+            raise self.unexpected()
+        if terms.pop(frozenset(), None) is None:
+            raise InputError("Every model has an intercept. Remove '- 1' or '0 +'.")
+        return list(terms.values())
+
+    def sum(self, terms: Terms) -> Terms:
+        while True:
+            minus = False
+            while sign := self.take("+", "-"):
+                minus ^= sign == "-"
+            if number := self.take("0", "1"):
+                minus, operand = minus ^ (number == "0"), _terms([()])
+            else:
+                operand = self.crossing()
+            for key, term in operand.items():
+                terms.pop(key, None) if minus else terms.setdefault(key, term)
+            if not self.tokens or self.tokens[0] not in ("+", "-"):
+                return terms
+
+    def crossing(self) -> Terms:
+        left = self.interaction()
+        while operator := self.take("*", "/", "%in%"):
+            right = self.interaction()
+            if operator == "%in%":
+                left, right = right, left
+            if operator == "*":
+                left = _terms([*left.values(), *right.values(), *_times(left, right).values()])
+            else:
+                outer = _terms([tuple(dict.fromkeys(p for term in left.values() for p in term))])
+                left = _terms([*left.values(), *_times(outer, right).values()])
+        return left
+
+    def interaction(self) -> Terms:
+        operands = [self.power()]
+        while self.take(":"):
+            operands.append(self.power())
+        factors = []
+        for operand, run in groupby(operands):
+            match list(operand.values()), len(list(run)):
+                case [(str(name),)], count if count > 1:  # x:x is a square
+                    factors.append(_terms([(_expression(f"I(`{name}`^{count})", self.aliases),)]))
+                case _, count:
+                    factors += [operand] * count
+        return reduce(_times, factors)
+
+    def power(self) -> Terms:
+        dot = self.tokens and self.tokens[0] == "."
+        result = base = self.atom()
+        if not self.take("**"):
+            return base
+        if len(base.keys() - {frozenset()}) == 1 and not dot:
+            raise InputError("In a formula x**2 and x^2 mean x alone. For a square, write I(x**2).")
+        bracket = self.take("(")
+        order = self.take(*map(str, range(1, 100)))
+        if not isinstance(order, str) or (bracket and not self.take(")")):
+            raise self.unexpected()
+        for _ in range(1, min(int(order), len(base))):
+            result = _times(result, base)
+        return result
+
+    def atom(self) -> Terms:
+        if self.take("."):
+            return _terms((name,) for name in self.dot)
+        if self.take("("):
+            terms = self.sum({})
+            if self.take(")"):
+                return terms
+        elif self.tokens and isinstance(term := self.tokens[0], tuple):
+            self.tokens.popleft()
+            return _terms([term])
+        raise self.unexpected()
+
+    def take(self, *symbols: str) -> Token | None:
+        return self.tokens.popleft() if self.tokens and self.tokens[0] in symbols else None
+
+    def unexpected(self) -> SyntaxError:
+        if not self.tokens:
+            return SyntaxError("it ends too soon")
+        token = self.tokens[0]
+        shown = token if isinstance(token, str) else str(token[0])
+        return SyntaxError(f"{shown!r} is out of place; arithmetic goes inside I()")
+
+
+def _terms(terms: Iterable[tuple[Part, ...]]) -> Terms:
+    unique: Terms = {}
+    for term in terms:
+        unique.setdefault(frozenset(term), term)
+    return unique
+
+
+def _times(left: Terms, right: Terms) -> Terms:
+    if len(left) * len(right) > MAX_PRODUCTS:
         raise InputError(
-            f"The formula expands to more products than the limit of {_MAX_PRODUCTS:,}. "
+            f"The formula expands to more products than the limit of {MAX_PRODUCTS:,}. "
             "Cross fewer variables, or to a lower order."
         )
+    return _terms(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import product
+from itertools import combinations, product
 
+from refimpl.errors import InputError
 from refimpl.inputs.formula import Code, Part
 
 Monomial = frozenset[tuple[str, int]]
@@ -62,3 +63,29 @@ def parents(terms: Sequence[tuple[Part, ...]]) -> list[tuple[int, ...]]:
         divisors = {frozenset(pair for pair in pick if pair[1]) for pick in product(*choices)}
         found[j] = tuple(sorted(i for d in divisors - {monomials[j]} for i in having.get(d, ())))
     return found
+
+
+def require_margins(
+    full: dict[tuple[Part, ...], list[Part]], present: set[frozenset[Part]]
+) -> None:
+    """Refuse terms like a:x and b:x without x. Each spans x, so they would count as redundant.
+
+    `full` gives each term's factors that keep all their levels, whose indicators sum to one.
+    """
+    spanning = defaultdict(list)
+    for term in sorted(full, key=len):
+        for k in range(len(full[term])):
+            for summed in combinations(full[term], k + 1):
+                margin = frozenset(term) - set(summed)
+                if margin not in present:
+                    spanning[margin].append(term)
+    for margin, (first, *others) in spanning.items():
+        if rivals := [term for term in others if not set(first) < set(term)]:
+            one, other, both = (
+                ":".join(map(str, term))
+                for term in (first, rivals[0], [part for part in first if part in margin])
+            )
+            raise InputError(
+                f"The terms {one!r} and {other!r} both contain {both!r}, so they would count as "
+                f"redundant. Add {both!r} to the formula."
+            )

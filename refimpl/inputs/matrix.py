@@ -2,64 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import product
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import compress, product
 from math import prod
 
 import numpy as np
 import pandas as pd
 
-from refimpl._types import Floats
+from refimpl._types import Array, Bools, Floats
 from refimpl.errors import InputError
-from refimpl.inputs.expressions import Expression
-from refimpl.inputs.formula import Code, Part, columns_in
+from refimpl.inputs.columns import numbers, require_finite
+from refimpl.inputs.formula import Part, columns_in
+from refimpl.inputs.heredity import require_margins
 from refimpl.inputs.messages import listing
 from refimpl.inputs.tables import positions, require_size
-from refimpl.inputs.variables import (
-    Factor,
-    Number,
-    read_variable,
-    require_finite,
-)
+from refimpl.inputs.variables import Variable, learn_variable
 
 _ROWS_AT_ONCE = 1 << 14
+
+Coded = tuple[tuple[Variable, bool], ...]
+"""Variables, each with whether it keeps its baseline level."""
+Values = Callable[[Variable, bool], Array]
+"""A variable's values on some rows, computed once however many terms it is in."""
 
 
 @dataclass(frozen=True)
 class Product:
     """The design columns of a term: every product of one column from each of its variables."""
 
-    variables: tuple[Number | Factor | Expression, ...]
-    full: tuple[bool, ...]
-    """Whether each variable keeps its baseline level."""
-    baseline: int = 0
-    """How many leading products the intercept stands for."""
-    empty: tuple[int, ...] = ()
-    """Products left out because no training row has that combination of levels."""
-    cells: Product | None = None
-    """The factors alone and in full, whose empty products take in the baseline levels too."""
+    coded: Coded
+    labels: list[str]
+    used: Bools | None = None
+    """Which products are design columns, if not all are."""
+    unseen: tuple[tuple[Coded, Bools], ...] = ()
+    """Products that are zero in every training row, so that nothing is known of them."""
 
-    def all_labels(self) -> list[str]:
-        each = [v.labels(full) for v, full in zip(self.variables, self.full, strict=True)]
-        return [":".join(reversed(names)) for names in product(*reversed(each))]
+    @classmethod
+    def learn(cls, coded: Coded, values: Values) -> Product:
+        factors = tuple((variable, True) for variable, _ in coded if variable.is_factor)
+        if len(coded) == 1 or not factors:
+            return cls(coded, _labels(coded))
+        # The cells of the factors take in the baseline levels, which the term's products may not.
+        empty = {of: ~_occur(of, values) for of in dict.fromkeys([factors, coded])}
+        used = ~empty[coded]
+        if coded == factors:  # the intercept stands for one cell
+            used[used.argmax()] = False
+        unseen = tuple(item for item in empty.items() if item[1].any())
+        return cls(
+            coded, list(compress(_labels(coded), used)), None if used.all() else used, unseen
+        )
 
-    def labels(self) -> list[str]:
-        names = [name for k, name in enumerate(self.all_labels()) if k not in self.empty]
-        return names[self.baseline :]
+    def values(self, values: Values) -> Array:
+        for coded, empty in self.unseen:
+            if (found := empty & _occur(coded, values)).any():
+                raise InputError(
+                    f"The combination {listing(compress(_labels(coded), found))} was unseen in "
+                    "the fit. Remove those rows."
+                )
+        block = _products(self.coded, values)
+        return block if self.used is None else block[self.used]
 
-    def values(self, frame: pd.DataFrame) -> Floats:
-        if self.cells is not None:
-            self.cells.values(frame)
-        block, *rest = (v.values(frame, f) for v, f in zip(self.variables, self.full, strict=True))
-        for other in rest:
-            with np.errstate(all="ignore"):
-                block = np.hstack([block * column[:, None] for column in other.T])
-        if unseen := [self.all_labels()[k] for k in self.empty if block[:, k].any()]:
-            raise InputError(
-                f"The combination {listing(unseen)} was unseen in the fit. Remove those rows."
-            )
-        return (np.delete(block, self.empty, axis=1) if self.empty else block)[:, self.baseline :]
+
+def _labels(coded: Coded) -> list[str]:
+    each = [variable.labels(full) for variable, full in coded]
+    return [":".join(reversed(names)) for names in product(*reversed(each))]
+
+
+def _occur(coded: Coded, values: Values) -> Bools:
+    """Which products are not zero in every row."""
+    return np.asarray(_products(coded, values).any(axis=1))
+
+
+def _products(coded: Coded, values: Values) -> Array:
+    """A row for each product. The first variable's columns change fastest."""
+    return reduce(
+        lambda a, b: (b[:, None] * a).reshape(len(a) * len(b), a.shape[1]),
+        (values(variable, full) for variable, full in coded),
+    )
 
 
 @dataclass(frozen=True)
@@ -67,48 +88,52 @@ class Layout:
     """How terms become design columns."""
 
     terms: Sequence[tuple[Part, ...]]
-    products: dict[int, Product] = field(default_factory=dict)
+    products: dict[int, Product]
     """Every term that is more than a numeric column. Those are copied in bulk."""
 
     @classmethod
-    def learn(cls, terms: Sequence[tuple[Part, ...]], frame: pd.DataFrame) -> Layout:
+    def learn(cls, terms: Sequence[tuple[Part, ...]], frame: pd.DataFrame) -> tuple[Layout, Floats]:
+        """The layout, and the design matrix of the training rows."""
         numeric = _numeric_columns(frame)
         special = [j for j, term in enumerate(terms) if len(term) > 1 or term[0] not in numeric]
-        if not special:
-            return cls(terms)
-        variables = {
-            part: Expression.learn(part, frame)
-            if isinstance(part, Code)
-            else read_variable(frame[part])
-            for part in dict.fromkeys(part for j in special for part in terms[j])
-        }
-        present = {frozenset(), *map(frozenset, terms)}
-        products, total = {}, len(terms) - len(special)
-        for j in special:
-            term = terms[j]
+        variable, values = cache(lambda part: learn_variable(part, frame)), _values_on(frame)
+        present = {frozenset(), *map(frozenset, terms)} if special else set()
+        coded: dict[int, Coded] = {
             # As in R: a factor loses its baseline when the term without it is in the formula.
-            full = tuple(frozenset(term) - {part} not in present for part in term)
-            used = tuple(variables[part] for part in term)
-            total += prod(len(v.labels(f)) for v, f in zip(used, full, strict=True))
-            require_size(len(frame), total)
-            products[j] = Product(used, full, int(all(full) and all(map(_is_factor, used))))
-        return cls(terms, {j: _without_empty_cells(p, frame) for j, p in products.items()})
+            j: tuple(
+                (v, v.is_factor and frozenset(terms[j]) - {v.part} not in present)
+                for v in map(variable, terms[j])
+            )
+            for j in special
+        }
+        width = cache(lambda v, full: len(v.labels(full)))
+        widths = [prod(width(*pair) for pair in term) for term in coded.values()]
+        require_size(len(frame), len(terms) - len(special) + sum(widths))
+        require_margins(
+            {terms[j]: [v.part for v, full in coded[j] if full] for j in coded}, present
+        )
+        with np.errstate(all="ignore"):
+            layout = cls(terms, {j: Product.learn(term, values) for j, term in coded.items()})
+            return layout, layout._matrix(frame, range(len(terms)), values)
 
     def labels(self, j: int) -> list[str]:
         """The names of a term's design columns."""
-        return self.products[j].labels() if j in self.products else [str(self.terms[j][0])]
+        return self.products[j].labels if j in self.products else [str(self.terms[j][0])]
 
     def columns_read(self, terms: Sequence[int]) -> list[str]:
         """The data columns that some terms are computed from."""
-        return columns_in([part for j in terms for part in self.terms[j]])
-
-    def expressions(self, terms: Sequence[int]) -> list[Expression]:
-        """The code that some terms are computed by."""
-        used = (v for j in terms if j in self.products for v in self.products[j].variables)
-        return [variable for variable in used if isinstance(variable, Expression)]
+        return columns_in(part for j in terms for part in self.terms[j])
 
     def matrix(self, frame: pd.DataFrame, terms: Sequence[int]) -> Floats:
-        """A new, finite, column-major array with the design columns of `terms`."""
+        """The design columns of `terms` on new rows."""
+        for j in self.products.keys() & terms:
+            for variable, _ in self.products[j].coded:
+                variable.require_rowwise()
+        with np.errstate(all="ignore"):
+            return self._matrix(frame, terms, _values_on(frame))
+
+    def _matrix(self, frame: pd.DataFrame, terms: Sequence[int], values: Values) -> Floats:
+        """A new, finite, column-major array."""
         labels = [self.labels(j) for j in terms]
         names = [name for group in labels for name in group]
         require_size(len(frame), len(names))
@@ -117,19 +142,25 @@ class Layout:
         bulk, start = [], 0
         for j, group in zip(terms, labels, strict=True):
             if j in self.products:
-                X[:, start : start + len(group)] = self.products[j].values(frame)
+                X.T[start : start + len(group)] = self.products[j].values(values)
             elif group[0] in numeric:
                 bulk.append(start)
             else:
-                X[:, start : start + 1] = Number(group[0]).values(frame, False)
+                X[:, start] = numbers(frame[group[0]])
             start += len(group)
         if bulk:
             _copy_columns(frame, positions(frame, [names[k] for k in bulk]), X, bulk)
-        with np.errstate(all="ignore"):
-            suspects = np.flatnonzero(~np.isfinite(X.sum(axis=0)))
-        for k in suspects:
+        for k in np.flatnonzero(~np.isfinite(X.sum(axis=0))):
             require_finite(X[:, k], names[k], frame.index)
         return X
+
+
+def _values_on(frame: pd.DataFrame) -> Values:
+    @cache
+    def values(variable: Variable, full: bool) -> Array:
+        return variable.values(frame, full)
+
+    return values
 
 
 def _numeric_columns(frame: pd.DataFrame) -> set[str]:
@@ -144,21 +175,3 @@ def _copy_columns(frame: pd.DataFrame, source: list[int], X: Floats, target: lis
         rows = slice(start, start + _ROWS_AT_ONCE)
         band = frame if len(frame) <= _ROWS_AT_ONCE else frame.iloc[rows]
         X[rows, into] = band.take(source, axis=1).to_numpy(dtype=np.float64)
-
-
-def _is_factor(variable: Number | Factor | Expression) -> bool:
-    return len(variable.labels(False)) < len(variable.labels(True))
-
-
-def _without_empty_cells(term: Product, frame: pd.DataFrame) -> Product:
-    def empty(of: Product) -> tuple[int, ...]:
-        return tuple(np.flatnonzero(~of.values(frame).any(axis=0)).tolist())
-
-    factors = tuple(filter(_is_factor, term.variables))
-    if len(term.variables) == 1 or not factors:
-        return term
-    cells = Product(factors, (True,) * len(factors))
-    cells = replace(cells, empty=empty(cells))
-    return replace(
-        term, empty=empty(replace(term, baseline=0)), cells=cells if cells.empty else None
-    )

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from refimpl._types import Bools, Floats
-from refimpl.errors import InputError
+from refimpl.errors import InputError, PerfectFit
+from refimpl.inputs.columns import codes_of, holds_numbers, levels_of, numbers
 from refimpl.inputs.messages import listing
-from refimpl.inputs.variables import codes_of, holds_numbers, levels_of, numbers
 
 
 def _require(valid: Bools, column: pd.Series, rule: str) -> None:
@@ -48,6 +48,8 @@ class Coding:
     def learn(cls, column: pd.Series, weights: Floats, family: str) -> Coding:
         if not holds_numbers(column):
             levels = levels_of(column)
+            if not isinstance(column.dtype, pd.CategoricalDtype):  # "no" comes before "Yes"
+                levels = tuple(sorted(levels, key=lambda level: str(level).casefold()))
             if family == "binomial" and len(levels) <= 2:
                 return cls(family, levels)
             if family == "binomial" or len(levels) == 2:
@@ -96,7 +98,7 @@ def require_varying_response(y: Floats, offset: Floats, name: str, family: str) 
         raise InputError(f"The response {name!r} is zero in every row: there is no rate to fit.")
     if family == "gaussian" or (family == "binomial" and y[0] in (0, 1)):
         less = ", less the offset," if family == "gaussian" and offset.any() else ""
-        raise InputError(
+        raise (PerfectFit if family == "gaussian" else InputError)(
             f"The response {name!r}{less} is constant, so there is nothing to explain. "
             "Check the column and the rows you chose."
         )

@@ -66,6 +66,15 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
+def as_rows(new: Any, names: Sequence[str]) -> Any:
+    """New rows as they are, or one row, given as a dictionary or a Series, as a frame."""
+    if isinstance(new, Mapping) and not any(map(np.ndim, new.values())):
+        return pd.DataFrame([new])
+    if isinstance(new, pd.Series) and names and all(name in new.index for name in names):
+        return new.to_frame().T.infer_objects()
+    return new
+
+
 def _from_array(data: Any) -> pd.DataFrame:
     if hasattr(data, "toarray"):
         raise InputError("Sparse matrices are not supported. Pass X.toarray().")
@@ -82,27 +91,17 @@ def _from_array(data: Any) -> pd.DataFrame:
 
 
 def _from_other_library(data: Any) -> pd.DataFrame:
-    """Column by column, as `to_pandas` would make polars users install pyarrow."""
-    import narwhals as nw
-
-    try:
-        table = nw.from_native(data, eager_only=True)
-    except TypeError:
+    """A polars or Arrow table. Long columns are viewed and not copied."""
+    if not hasattr(data, "to_pandas"):
         raise InputError(
             f"A {type(data).__name__} cannot be read as a table in memory. "
             "Collect it, or convert it to a pandas frame."
-        ) from None
-    columns: dict[str, Any] = {}
-    for name, dtype in table.schema.items():
-        column = table[name]
-        if isinstance(dtype, nw.Enum):
-            columns[name] = pd.Categorical(column.to_list(), list(dtype.categories))
-        elif dtype == nw.Categorical:
-            columns[name] = pd.Categorical(column.to_list())
-        else:
-            values = column.to_numpy()
-            columns[name] = values if values.ndim == 1 else list(values)
-    return pd.DataFrame(columns, copy=False)
+        )
+    frame: pd.DataFrame = data.to_pandas(split_blocks=len(data) > 10_000)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:  # in order of appearance
+            frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
+    return frame
 
 
 def row_labels(frame: pd.DataFrame) -> set[str]:

@@ -1,32 +1,38 @@
-"""Terms by name: building them from a layout, finding them, and checking that they vary."""
+"""Terms by name: building them, finding them, and checking that they vary."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from refimpl._types import Floats
+from refimpl._types import Bools, Floats
 from refimpl.errors import InputError
+from refimpl.inputs.formula import Part
 from refimpl.inputs.heredity import parents
-from refimpl.inputs.matrix import Layout
 from refimpl.inputs.messages import leave_out, listing, unknown
 from refimpl.problem import Term
 
+ROUNDING = 1e-14
+"""A column whose range is a smaller share of its values than this is constant."""
+
 
 def named_terms(
-    layout: Layout, include: str | Iterable[str], heredity: bool
+    parts: Sequence[tuple[Part, ...]],
+    columns: Iterable[list[str]],
+    include: str | Iterable[str],
+    heredity: bool,
 ) -> tuple[tuple[Term, ...], tuple[str, ...]]:
-    """The terms, and the names of their design columns."""
-    names = [":".join(map(str, term)) for term in layout.terms]
-    above = parents(layout.terms) if heredity else [()] * len(names)
+    """The terms, and the names of all the design columns, from each term's parts and columns."""
+    names = [":".join(map(str, term)) for term in parts]
+    above = parents(parts) if heredity else [()] * len(names)
     asked = find_terms(include, {name: j for j, name in enumerate(names)})
     forced = {*asked, *(parent for j in asked for parent in above[j])}
     terms, labels = [], ["Intercept"]
-    for j, name in enumerate(names):
+    for j, (name, own) in enumerate(zip(names, columns, strict=True)):
         start = len(labels) - 1
-        labels += layout.labels(j)
+        labels += own
         terms.append(Term(name, tuple(range(start, len(labels) - 1)), above[j], j in forced))
     for group in (labels, names):
         if len(set(group)) < len(group):
@@ -54,12 +60,18 @@ def find_terms(names: str | Iterable[str], known: dict[str, int]) -> list[int]:
     return list(dict.fromkeys(find(str(name)) for name in names))
 
 
-def require_variation(X: Floats, terms: tuple[Term, ...]) -> None:
+def varying(X: Floats) -> Bools:
+    """Which columns vary by more than rounding does, as in a total of shares."""
+    noise = ROUNDING * np.abs(X[0])
     # The first rows clear nearly every column, so a tall design is not read again.
-    varies = (X[:32] != X[0]).any(axis=0)
+    varies = np.ptp(X[:32], axis=0) > noise
     for k in np.flatnonzero(~varies):
-        varies[k] = (X[:, k] != X[0, k]).any()
-    flags = varies.tolist()
+        varies[k] = np.ptp(X[:, k]) > noise[k]
+    return varies
+
+
+def require_variation(X: Floats, terms: tuple[Term, ...]) -> None:
+    flags = varying(X).tolist()
     if constant := [t.name for t in terms if not (t.columns and all(flags[k] for k in t.columns))]:
         raise InputError(
             f"{listing(constant)} never varies, and a constant column repeats the intercept. "

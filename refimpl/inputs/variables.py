@@ -1,195 +1,140 @@
-"""What a column or an expression holds, and the design columns that stand for it."""
+"""Each part of a term, with what it must remember to give the same design columns on new rows.
+
+`values` has a row for each design column. With `full`, a factor keeps its baseline level.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from refimpl._types import Floats
+from refimpl._types import Array
 from refimpl.errors import InputError
-from refimpl.inputs.messages import leave_out, listing, quoted
-
-MAX_TEXT_LEVELS = 50
-
-_NUMBER = re.compile(
-    r"[\s(<>=~$€£¥'+−-]*(\d[\d.,'’\s]*|[.,]\d+|inf)([eE][+-]?\d+)?[\s%$€£¥)*-]*", re.IGNORECASE
-)
-_DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d"
-    r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([T\s:].*)?",
-    re.IGNORECASE,
-)
-_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-_TEMPORAL_OBJECTS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+from refimpl.inputs.columns import codes_of, factor_levels, holds_numbers, levels_of, numbers
+from refimpl.inputs.expressions import column_of, evaluate, model_matrix, needs_formulaic
+from refimpl.inputs.formula import Code, Part
+from refimpl.inputs.tables import require_size
 
 
-def holds_numbers(column: pd.Series) -> bool:
-    """Whether the values are real numbers or booleans, whatever type stores them."""
-    if column.dtype.kind in "fiub":
-        return True
-    return not isinstance(column.dtype, pd.CategoricalDtype) and (
-        pd.api.types.infer_dtype(column.to_numpy(dtype=object)) in _NUMERIC_OBJECTS
-    )
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One number for each row."""
 
+    part: Part
+    rowwise: bool = field(default=True, kw_only=True)
+    """False for code like ``x - x.mean()``, which would mean something else on new rows."""
 
-def numbers(column: pd.Series) -> Floats:
-    """A finite copy of a column that must be numeric."""
-    if not holds_numbers(column):
-        _refuse_disguised(column, _distinct(column), can_be_factor=False)
-        raise InputError(
-            f"Column {column.name!r} must hold numbers, but it holds the labels "
-            f"{listing(_distinct(column), 3)}. Recode it, or choose another column."
-        )
-    values = column.to_numpy(dtype=np.float64, copy=True)
-    require_finite(values, str(column.name), column.index)
-    return values
-
-
-def require_finite(values: Floats, name: str, index: pd.Index) -> None:
-    finite = np.isfinite(values)
-    if not finite.all():
-        row = int(finite.argmin())
-        what = "undefined (NaN)" if np.isnan(values[row]) else "infinite"
-        raise InputError(
-            f"{name!r} is {what} in row {index[row]}, and not finite in "
-            f"{np.count_nonzero(~finite):,} of {len(values):,} rows. Correct or remove those rows."
-        )
-
-
-def _distinct(column: pd.Series) -> list[Any]:
-    try:
-        return column.unique().tolist()
-    except (TypeError, NotImplementedError):
-        raise InputError(
-            f"Column {column.name!r} holds lists or other containers. Give each cell one value."
-        ) from None
-
-
-def _refuse_disguised(column: pd.Series, values: list[Any], *, can_be_factor: bool) -> None:
-    """Refuse dates, complex numbers, and numbers stored as text."""
-    name = column.name
-    sample = [str(value) for value in values[:: 1 + len(values) // 200]]
-    otherwise = f" If they are categories, write C({quoted(name)})." if can_be_factor else ""
-    kind = pd.api.types.infer_dtype(values)
-    if kind == "complex":
-        raise InputError(f"Column {name!r} holds complex numbers. Pass real ones.")
-    if kind in _TEMPORAL_OBJECTS or _mostly(_DATE, sample):
-        raise InputError(
-            f"Column {name!r} holds dates or times, such as {sample[0]!r}. {leave_out(name)}, or "
-            f"turn it into a number such as days since the start.{otherwise}"
-        )
-    if _mostly(_NUMBER, sample) or _mostly(_NUMBER, column.iloc[:: 1 + len(column) // 200]):
-        texts = np.array([str(value) for value in values], dtype=object)
-        odd = texts[pd.isna(pd.to_numeric(texts, errors="coerce"))].tolist()
-        odd = [text for text in odd if not _NUMBER.fullmatch(text)] or odd
-        if not odd:
-            problem = "stored as text. Convert them with pandas.to_numeric."
-        elif all("," in text and _NUMBER.fullmatch(text) for text in odd):
-            problem = (
-                f"written with commas, such as {odd[0]!r}. Read the file with "
-                "decimal=',' or thousands=','."
-            )
-        else:
-            problem = f"and also {listing(odd, 3)}. Correct those cells, or mark them as missing."
-        raise InputError(f"Column {name!r} holds numbers {problem}{otherwise}")
-
-
-def _mostly(pattern: re.Pattern[str], values: Collection[Any]) -> bool:
-    return 2 * sum(bool(pattern.fullmatch(str(value))) for value in values) > len(values)
-
-
-def levels_of(column: pd.Series) -> tuple[Any, ...]:
-    """The levels that occur: in a categorical's own order, or else sorted."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return tuple(column.cat.remove_unused_categories().cat.categories)
-    return tuple(sorted(_distinct(column), key=str))
-
-
-def codes_of(column: pd.Series, levels: tuple[Any, ...]) -> np.ndarray:
-    """Each row's position among `levels`."""
-    codes, seen = pd.factorize(column)
-    where = {level: k for k, level in enumerate(levels)}
-    if unseen := [level for level in seen if level not in where]:
-        raise InputError(
-            f"Column {column.name!r} has the level {listing(unseen)}, unseen in the fit, whose "
-            f"levels are {listing(levels)}. Recode or remove those rows."
-        )
-    return np.array([where[level] for level in seen], dtype=np.intp)[codes]
-
-
-@dataclass(frozen=True)
-class Number:
-    """A numeric column."""
-
-    name: str
+    @property
+    def is_factor(self) -> bool:
+        return False
 
     def labels(self, full: bool) -> list[str]:
-        return [self.name]
+        return [str(self.part)]
 
-    def values(self, frame: pd.DataFrame, full: bool) -> Floats:
-        return numbers(frame[self.name])[:, None]
+    def values(self, frame: pd.DataFrame, full: bool) -> Array:
+        return numbers(column_of(self.part, frame))[None]
+
+    def column(self, frame: pd.DataFrame) -> pd.Series:
+        """The values of a response or an offset."""
+        if len(self.labels(True)) != 1:
+            raise InputError(f"{str(self.part)!r} must give one number for each row.")
+        return pd.Series(self.values(frame, True)[0], frame.index, float, str(self.part))
+
+    def require_rowwise(self) -> None:
+        if not self.rowwise:
+            raise InputError(
+                f"{str(self.part)!r} depends on the other rows, so it cannot be computed for new "
+                "ones. Use center() or scale(), which remember the fit, or make it a column."
+            )
 
 
-@dataclass(frozen=True)
-class Factor:
-    """A column of labels: one indicator for each level, less the first unless `full`."""
+@dataclass(frozen=True, eq=False)
+class Factor(Variable):
+    """Labels, with an indicator for each level."""
 
-    name: str
     levels: tuple[Any, ...]
+
+    @property
+    def is_factor(self) -> bool:
+        return True
 
     def labels(self, full: bool) -> list[str]:
         if full:
-            return [f"{self.name}[{level}]" for level in self.levels]
-        return [f"{self.name}[T.{level}]" for level in self.levels[1:]]
+            return [f"{self.part}[{level}]" for level in self.levels]
+        return [f"{self.part}[T.{level}]" for level in self.levels[1:]]
 
-    def values(self, frame: pd.DataFrame, full: bool) -> Floats:
-        codes = codes_of(frame[self.name], self.levels)
-        return (np.arange(0 if full else 1, len(self.levels))[:, None] == codes).T.astype(float)
+    def values(self, frame: pd.DataFrame, full: bool) -> Array:
+        codes = codes_of(column_of(self.part, frame), self.levels)
+        return np.arange(0 if full else 1, len(self.levels))[:, None] == codes
 
 
-def read_variable(column: pd.Series) -> Number | Factor:
-    """Decide between numbers and labels, and refuse a column that is neither."""
-    name = str(column.name)
-    if holds_numbers(column):
-        return Number(name)
-    levels = levels_of(column)
-    declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if declared:
-        too_many = len(levels) > max(len(column) / 2, MAX_TEXT_LEVELS) or len(levels) == len(column)
+@dataclass(frozen=True, eq=False)
+class Transform(Variable):
+    """Code that formulaic evaluates, with the training knots, centres or contrasts."""
+
+    part: Code
+    spec: Any
+    """Formulaic's model specification for the code alone."""
+    reduced: Any
+    """For a factor, the specification beside an intercept, which takes the baseline; or None."""
+
+    @classmethod
+    def learn(cls, code: Code, frame: pd.DataFrame) -> Transform:
+        from formulaic import ModelSpec
+
+        def spec(intercept: int) -> Any:
+            blank = ModelSpec.from_spec(f"{intercept} + {{{code.source}}}")
+            return model_matrix(code, blank, frame).model_spec
+
+        if code.source.startswith("C(") and code.columns:
+            require_size(len(frame), max(frame[name].nunique() for name in code.columns.values()))
+        alone = spec(0)
+        is_factor = any(kind.value == "categorical" for kind, _ in alone.encoder_state.values())
+        return cls(code, alone, spec(1) if is_factor else None)
+
+    @property
+    def is_factor(self) -> bool:
+        return self.reduced is not None
+
+    def labels(self, full: bool) -> list[str]:
+        spec, own = self._choose(full)
+        return [name.replace(self.part.source, self.part.label) for name in spec.column_names[own]]
+
+    def values(self, frame: pd.DataFrame, full: bool) -> Array:
+        spec, own = self._choose(full)
+        return np.asarray(model_matrix(self.part, spec, frame), dtype=np.float64).T[own]
+
+    def _choose(self, full: bool) -> tuple[Any, slice]:
+        alone = full or self.reduced is None
+        return (self.spec, slice(None)) if alone else (self.reduced, slice(1, None))
+
+
+def learn_variable(part: Part, frame: pd.DataFrame) -> Variable:
+    """Decide what a column or an expression is, from the training rows."""
+    variable: Variable
+    if isinstance(part, Code) and (needs_formulaic(part) or np.ndim(evaluate(part, frame)) > 1):
+        variable = Transform.learn(part, frame)
+    elif holds_numbers(column := column_of(part, frame)):
+        variable = Variable(part)
     else:
-        _refuse_disguised(column, list(levels), can_be_factor=True)
-        too_many = len(levels) > min(max(len(column) / 2, 3), MAX_TEXT_LEVELS)
-    if too_many:
-        raise InputError(
-            f"Column {name!r} has {len(levels):,} different labels in {len(column):,} rows, so it "
-            f"looks like an identifier. {leave_out(name)}, or write C({quoted(name)}) to give "
-            "each label a coefficient."
-        )
-    if not declared:
-        _refuse_misspelt(name, levels)
-    return Factor(name, levels)
+        declared = isinstance(part, Code) and isinstance(column.dtype, pd.CategoricalDtype)
+        variable = Factor(part, levels_of(column) if declared else factor_levels(column))
+        require_size(len(frame), len(variable.levels) - 1)
+    if isinstance(part, Code) and re.search(r"\.[a-z]|\[|\b(lag|len|max|min|sum)\(", part.source):
+        return replace(variable, rowwise=_is_rowwise(variable, frame))
+    return variable
 
 
-def _refuse_misspelt(name: str, levels: tuple[Any, ...]) -> None:
-    """Refuse a blank label, and two that differ only in case, spacing, a full stop or encoding."""
-    seen: dict[str, Any] = {}
-    for level in levels:
-        key = " ".join(normalize("NFKC", str(level)).casefold().split()).removesuffix(".")
-        if not key:
-            problem = f"the blank label {level!r}. Mark those cells as missing"
-        elif key in seen:
-            problem = (
-                f"the labels {seen[key]!r} and {level!r}, which look alike. Spell them one way"
-            )
-        else:
-            seen[key] = level
-            continue
-        raise InputError(
-            f"Column {name!r} has {problem}, or write C({quoted(name)}) to keep them as they are."
-        )
+def _is_rowwise(variable: Variable, frame: pd.DataFrame) -> bool:
+    """Whether the outer and extreme rows, each alone, keep the values they had among the rest."""
+    among = variable.values(frame, True)
+    rows = [0, -1, among[0].argmin(), among[0].argmax()]
+    try:
+        alone = np.hstack([variable.values(frame.iloc[[i]], True) for i in rows])
+    except InputError:
+        return False
+    return np.allclose(alone, among[:, rows], rtol=1e-9, atol=1e-12 * np.abs(among).max())

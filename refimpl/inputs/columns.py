@@ -1,0 +1,174 @@
+"""What a column holds: numbers, labels, or something that would be misread as labels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from refimpl._types import Floats
+from refimpl.errors import InputError
+from refimpl.inputs.messages import leave_out, listing, quoted
+
+MAX_TEXT_LEVELS = 50
+MAX_DOSES = 12
+"""More labels like "5 mg" than this are measurements, and not the levels of an experiment."""
+
+_NUMBER = re.compile(
+    r"[\s(<>=~$€£¥'+−-]*(\d[\d.,'’\s]*|[.,]\d+|inf)([eE][+-]?\d+)?[\s%$€£¥)*-]*", re.IGNORECASE
+)
+_WITH_UNIT = re.compile(r"^[+−-]?\d[\d.,]*\s*([^\d\s.,].*)")
+_DATE = re.compile(
+    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d"
+    r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([T\s:].*)?",
+    re.IGNORECASE,
+)
+_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+_TEMPORAL_OBJECTS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether the values are real numbers or booleans, whatever type stores them."""
+    if column.dtype.kind in "fiub":
+        return True
+    return not isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype) and (
+        pd.api.types.infer_dtype(column.to_numpy(dtype=object)) in _NUMERIC_OBJECTS
+    )
+
+
+def numbers(column: pd.Series) -> Floats:
+    """A finite copy of a column that must be numeric."""
+    if not holds_numbers(column):
+        _refuse_disguised(column, _distinct(column), can_be_factor=False)
+        raise InputError(
+            f"Column {column.name!r} must hold numbers, but it holds the labels "
+            f"{listing(_distinct(column), 3)}. Recode it, or choose another column."
+        )
+    values = column.to_numpy(dtype=np.float64, copy=True)
+    require_finite(values, str(column.name), column.index)
+    return values
+
+
+def require_finite(values: Floats, name: str, index: pd.Index) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        row = int(finite.argmin())
+        what = "undefined (NaN)" if np.isnan(values[row]) else "infinite"
+        raise InputError(
+            f"{name!r} is {what} in row {index[row]}, and not finite in "
+            f"{np.count_nonzero(~finite):,} of {len(values):,} rows. Correct or remove those rows."
+        )
+
+
+def _distinct(column: pd.Series) -> list[Any]:
+    try:
+        return column.unique().tolist()
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"Column {column.name!r} holds lists or other containers. Give each cell one value."
+        ) from None
+
+
+def _refuse_disguised(column: pd.Series, values: list[Any], *, can_be_factor: bool) -> None:
+    """Refuse dates, complex numbers, and numbers stored as text, with or without a unit."""
+    name = column.name
+    sample = [str(value) for value in values[:: 1 + len(values) // 200]]
+    otherwise = f" If they are categories, write C({quoted(name)})." if can_be_factor else ""
+    kind = pd.api.types.infer_dtype(values)
+    if kind == "complex":
+        raise InputError(f"Column {name!r} holds complex numbers. Pass real ones.")
+    if kind in _TEMPORAL_OBJECTS or _mostly(_DATE, sample):
+        raise InputError(
+            f"Column {name!r} holds dates or times, such as {sample[0]!r}. {leave_out(name)}, or "
+            f"turn it into a number such as days since the start.{otherwise}"
+        )
+    units = {_WITH_UNIT.sub(r"\1", text) for text in sample}
+    if len(values) > MAX_DOSES and len(units) == 1:
+        raise InputError(
+            f"Column {name!r} holds numbers with a unit, such as {sample[0]!r}. Remove the unit "
+            f"from the cells.{otherwise}"
+        )
+    if any(map(_NUMBER.fullmatch, sample)) and (
+        _mostly(_NUMBER, sample) or _mostly(_NUMBER, column.iloc[:: 1 + len(column) // 200])
+    ):
+        texts = np.array([str(value) for value in values], dtype=object)
+        odd = texts[pd.isna(pd.to_numeric(texts, errors="coerce"))].tolist()
+        odd = [text for text in odd if not _NUMBER.fullmatch(text)] or odd
+        if not odd:
+            problem = "stored as text. Convert them with pandas.to_numeric."
+        elif all("," in text and _NUMBER.fullmatch(text) for text in odd):
+            problem = (
+                f"written with commas, such as {odd[0]!r}. Read the file with "
+                "decimal=',' or thousands=','."
+            )
+        else:
+            problem = f"and also {listing(odd, 3)}. Correct those cells, or mark them as missing."
+        raise InputError(f"Column {name!r} holds numbers {problem}{otherwise}")
+
+
+def _mostly(pattern: re.Pattern[str], values: Collection[Any]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(str(value))) for value in values) > len(values)
+
+
+def levels_of(column: pd.Series) -> tuple[Any, ...]:
+    """The levels that occur: in a categorical's own order, or else sorted."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return tuple(column.cat.remove_unused_categories().cat.categories)
+    return tuple(sorted(_distinct(column), key=str))
+
+
+def codes_of(column: pd.Series, levels: tuple[Any, ...]) -> np.ndarray:
+    """Each row's position among `levels`."""
+    codes, distinct = column.array.factorize()
+    seen = distinct.tolist()
+    where = {level: k for k, level in enumerate(levels)}
+    if unseen := [level for level in seen if level not in where]:
+        raise InputError(
+            f"Column {column.name!r} has the level {listing(unseen)}, unseen in the fit, whose "
+            f"levels are {listing(levels)}. Recode or remove those rows."
+        )
+    return np.array([where[level] for level in seen], dtype=np.intp)[codes]
+
+
+def factor_levels(column: pd.Series) -> tuple[Any, ...]:
+    """The levels of a predictor, unless it looks like something other than a factor."""
+    name = str(column.name)
+    levels = levels_of(column)
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if declared:
+        too_many = len(levels) > max(len(column) / 2, MAX_TEXT_LEVELS) or len(levels) == len(column)
+    else:
+        _refuse_disguised(column, list(levels), can_be_factor=True)
+        too_many = len(levels) > min(max(len(column) / 2, 3), MAX_TEXT_LEVELS)
+    if too_many:
+        raise InputError(
+            f"Column {name!r} has {len(levels):,} different labels in {len(column):,} rows, so it "
+            f"looks like an identifier. {leave_out(name)}, or write C({quoted(name)}) to give "
+            "each label a coefficient."
+        )
+    if not declared:
+        _refuse_misspelt(name, levels)
+    return levels
+
+
+def _refuse_misspelt(name: str, levels: tuple[Any, ...]) -> None:
+    """Refuse a blank label, and two that differ only in case, spacing, a full stop or encoding."""
+    seen: dict[str, Any] = {}
+    for level in levels:
+        key = " ".join(normalize("NFKC", str(level)).casefold().split()).removesuffix(".")
+        if not key:
+            problem = f"the blank label {level!r}. Mark those cells as missing"
+        elif key in seen:
+            problem = (
+                f"the labels {seen[key]!r} and {level!r}, which look alike. Spell them one way"
+            )
+        else:
+            seen[key] = level
+            continue
+        raise InputError(
+            f"Column {name!r} has {problem}, or write C({quoted(name)}) to keep them as they are."
+        )
