@@ -103,7 +103,7 @@ class GlmScorer(Scorer):
 
     def rough(self) -> GlmScorer:
         other = copy(self)
-        other.data = self.data._replace(converged=1e-5)
+        other.data = self.data._replace(converged=1e-6)
         return other
 
     def log_marginal(self, models: Bools) -> Floats:

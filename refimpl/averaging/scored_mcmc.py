@@ -19,7 +19,7 @@ from refimpl.averaging.chains import CHAINS, ROUND, average_chains
 from refimpl.averaging.listing import log_weights
 from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.scored_controls import Controls
-from refimpl.averaging.scored_moves import Moves
+from refimpl.averaging.scored_moves import Moves, Rates
 from refimpl.averaging.space import Space, no_models, pack, unpack
 from refimpl.priors.base import Scorer
 from refimpl.reference.birth_death import Batch
@@ -42,15 +42,14 @@ class _Flock:
     batches: int = 0
     controls: Controls = field(default_factory=lambda: Controls(np.zeros(0, dtype=np.intp)))
     cache: dict[bytes, float] = field(default_factory=dict)
-    births: Floats = field(init=False)
-    deaths: Floats = field(init=False)
+    rates: Rates = field(init=False)
 
-    def adapt(self) -> None:
+    def adapt(self, moves: Moves) -> None:
         """Set the rates of proposals, and give control variates to the terms most in doubt."""
         # These rates would suit the terms if they were independent.
         odds = (self.inclusion + 1e-9) / (1 + 1e-9 - self.inclusion)
-        self.births = np.clip(odds, min(0.05, 2 / len(odds)), 1)
-        self.deaths = np.clip(1 / odds, 0.1, 1)
+        births, deaths = np.clip(odds, min(0.05, 2 / len(odds)), 1), np.clip(1 / odds, 0.1, 1)
+        self.rates = moves.rates(births, deaths)
         doubt = self.inclusion * (1 - self.inclusion)
         worst, most = np.argsort(-doubt, kind="stable")[:_MOST_FOLLOWED], doubt.max()
         urgent = worst[: _MOST_FOLLOWED // 2]
@@ -75,7 +74,7 @@ def sample_scored(
     stride = int(np.clip(space.terms // _SAMPLES, 5, 16))
     affordable = budget // (8 * CHAINS * ROUND * _SAMPLES * stride)
     walkers = int(np.clip(min(4e-3 / scorer.seconds, 0.16 / target, affordable), 1, 64))
-    sampler = _Sampler(space, scorer, Moves.build(space, rng), walkers, stride)
+    sampler = _Sampler(space, scorer.rough(), Moves.build(space, rng), walkers, stride)
 
     sizes = [0, 2, 5, space.terms if space.terms <= 64 else 10]
     tasks = list(zip(sizes, rng.integers(2**63, size=CHAINS), strict=True))
@@ -123,7 +122,7 @@ class _Sampler:
         """One batch, so that Ctrl-C need not wait long. The first few are warm-up."""
         counted = flock.batches - _WARM_UP
         if counted < 0 or counted % ROUND == 0:  # rules that followed closely would bias the walk
-            flock.adapt()
+            flock.adapt(self.moves)
         batch = self._batch(flock, rng)
         return flock, [batch] * (counted >= 0)
 
@@ -132,7 +131,7 @@ class _Sampler:
         models, followed = unpack(flock.models, self.space.terms), flock.controls.terms
         steps, visits, seen = _SAMPLES * self.stride, np.zeros(models.shape, np.uint8), []
         for _ in range(steps):
-            moves, log_ratio = self.moves.propose(models, flock.births, flock.deaths, rng)
+            moves, log_ratio = self.moves.propose(flock.models, flock.rates, rng)
             proposals = self.moves.apply(flock.models, moves)
             logs = self._weigh(proposals, flock.cache)
             accept = logs - flock.logs + log_ratio > -rng.exponential(size=self.walkers)

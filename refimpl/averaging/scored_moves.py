@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,18 @@ from refimpl._types import Array, Bools, Floats, Ints
 from refimpl.averaging.space import Space
 
 _PARTNERS = 8
+_EIGHT = np.arange(8)
+_BITS = np.arange(256)[:, None] >> _EIGHT & 1
+
+
+class Rates(NamedTuple):
+    """How often each term is proposed. Row 0 is for when it is out, and both rows end in zeros."""
+
+    by_term: Floats
+    weighted: Floats
+    """Times the weight of the term's moves."""
+    by_byte: Floats
+    """The sum of that over each byte of a packed model, for each of the byte's 256 values."""
 
 
 @dataclass(frozen=True)
@@ -60,24 +73,30 @@ class Moves:
         likeness = np.r_[np.zeros(p), likeness, np.ones(len(families))]
         return cls(terms, likeness, np.arange(len(terms)) >= p + len(pairs), totals, moves, edges)
 
-    def propose(
-        self, models: Bools, births: Floats, deaths: Floats, rng: np.random.Generator
-    ) -> tuple[Ints, Floats]:
+    def rates(self, births: Floats, deaths: Floats) -> Rates:
+        """The rates of proposals, given each term's when it is out and when it is in."""
+        by_term = np.pad(np.array([births, deaths]), ((0, 0), (0, -len(births) % 8 + 8)))
+        weighted = by_term * np.pad(self.totals, (0, by_term.shape[1] - len(births)))
+        out, inside = weighted[:, :-8].reshape(2, -1, 8)
+        return Rates(by_term, weighted, out @ (1 - _BITS.T) + inside @ _BITS.T)
+
+    def propose(self, packed: Array, rates: Rates, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """A move for each model, with the log of the ratio of the chances of return and of going.
 
-        A move's chance is its weight times the sum of its terms' rates, which are `births` for
-        those that are out and `deaths` for those that are in.
+        A move's chance is its weight times the sum of its terms' rates.
         """
-        ends = np.where(models, deaths * self.totals, births * self.totals).cumsum(axis=1)
-        total, (first, second) = ends[:, -1], rng.random((2, len(models)))
-        anchors = (ends < (first * total)[:, None]).sum(axis=1)
-        moves = self.by_term[self.edges.searchsorted(anchors + second)]
+        rows, (first, second, third) = np.arange(len(packed)), rng.random((3, len(packed)))
+        ends = rates.by_byte.take(packed + 256 * np.arange(packed.shape[1])).cumsum(axis=1)
+        total = ends[:, -1]
+        byte = (ends >= (first * total)[:, None]).argmax(axis=1)
+        ends = rates.weighted[_BITS[packed[rows, byte]], 8 * byte[:, None] + _EIGHT].cumsum(axis=1)
+        anchors = 8 * byte + (ends > second[:, None] * ends[:, -1:]).argmax(axis=1)
+        moves = self.by_term[self.edges.searchsorted(anchors + third)]
         terms = self.terms[moves]
-        inside, real = models[np.arange(len(models))[:, None], terms], terms >= 0
-        before = np.where(inside, deaths[terms], births[terms]) * real
-        after = np.where(inside, births[terms], deaths[terms]) * real
-        new_total = total + ((after - before) * self.totals[terms]).sum(axis=1)
-        return moves, np.log(after.sum(axis=1) * total / (before.sum(axis=1) * new_total))
+        inside = packed[rows[:, None], terms >> 3] >> (terms & 7) & 1
+        before, after = (rates.by_term[state, terms].sum(axis=1) for state in (inside, 1 - inside))
+        change = (rates.weighted[1 - inside, terms] - rates.weighted[inside, terms]).sum(axis=1)
+        return moves, np.log(after * total / (before * (total + change)))
 
     def apply(self, packed: Array, moves: Ints) -> Array:
         """Each packed model after its move."""
