@@ -3,16 +3,15 @@
 from importlib import import_module
 from typing import Any
 
+from refimpl._checks import require_one_of
 from refimpl._types import Backend
-from refimpl.errors import InputError
 
 _PACKAGES = {"cython": "refimpl._kernels", "reference": "refimpl.reference"}
 
 
 def twin(module: str, backend: Backend) -> Any:
     """Import `module` from the chosen backend. A missing build is an error, never a fallback."""
-    if backend not in _PACKAGES:
-        raise InputError(f"Unknown backend {backend!r}. Use 'cython' or 'reference'.")
+    require_one_of("backend", backend, tuple(_PACKAGES))
     try:
         return import_module(f"{_PACKAGES[backend]}.{module}")
     except ModuleNotFoundError as error:

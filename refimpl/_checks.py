@@ -3,6 +3,9 @@
 import math
 from numbers import Integral, Real
 
+import numpy as np
+
+from refimpl._types import Seed
 from refimpl.errors import InputError
 
 
@@ -24,3 +27,21 @@ def require_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name}={value!r} must be a whole number, {least} or more.")
     return int(value)
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"rng={rng!r} is not a seed. Give a whole number, 0 or more, a NumPy Generator or None."
+        ) from None
+
+
+def interval_levels(interval: float | None) -> list[float]:
+    """The probabilities at the ends of a central interval; none for no interval."""
+    if interval is None:
+        return []
+    if not isinstance(interval, Real) or not 0 < interval < 1:
+        raise InputError(f"interval={interval!r} must lie between 0 and 1, such as 0.95.")
+    return [(1 - interval) / 2, (1 + interval) / 2]

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 def thread_count(n_jobs: int) -> int:
     """Read `n_jobs` as joblib does: -1 is every core, -2 all but one."""
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs={n_jobs!r} is not a number of workers. Use 1, 2, ... or -1.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return n_jobs if n_jobs > 0 else max(1, (cores or 1) + 1 + n_jobs)

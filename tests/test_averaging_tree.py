@@ -125,7 +125,7 @@ def test_threads_do_not_change_a_bit():
 def test_the_sample_of_models_is_unbiased():
     X, y = data(40, 22, strong=0)
     posterior = ri.bma(X, y, prior=ri.priors.AIC(), model_prior=Uniform()).fitted.posterior
-    seen = [posterior.weights @ posterior.holds_any([j]) for j in range(22)]
+    seen = [posterior.weights @ posterior.count_held([j]) for j in range(22)]
     assert len(posterior.weights) < 2**18
     assert_allclose(seen, posterior.inclusion, atol=0.008)
 

@@ -6,9 +6,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, Literal
 
-import numpy as np
-
-from refimpl._parallel import thread_count
+from refimpl._checks import generator
 from refimpl._types import Backend, Progress, Seed
 from refimpl.averaging.engine import Choices, average
 from refimpl.averaging.posterior import Run
@@ -101,7 +99,7 @@ def bma(
         max_steps=max_steps,
         backend=backend,
     )
-    thread_count(n_jobs)
+    run, rng = Run(n_jobs, progress), generator(rng)
     design = read_design(
         formula,
         data,
@@ -112,8 +110,7 @@ def bma(
         heredity=heredity,
         missing=missing,
     )
-    run = Run(n_jobs, progress)
-    fitted = average(design.problem, choices, np.random.default_rng(rng), run)
+    fitted = average(design.problem, choices, rng, run)
     if not fitted.posterior.converged:
         warnings.warn(fitted.posterior.account, AccuracyWarning, stacklevel=2)
     return Average(design, choices, fitted, run)

@@ -38,7 +38,7 @@ class Sampled(Posterior):
 
     def any_of(self, terms: list[int]) -> float:
         # The expected count is known better than the sample knows it, so regress on it.
-        counts, inclusion = self.holds_any(terms), self.inclusion[terms]
+        counts, inclusion = self.count_held(terms), self.inclusion[terms]
         centred = counts - self.weights @ counts
         spread = self.weights @ centred**2
         slope = self.weights @ (centred * (counts > 0)) / spread if spread > 1e-12 else 0

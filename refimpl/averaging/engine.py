@@ -9,7 +9,7 @@ from numbers import Real
 
 import numpy as np
 
-from refimpl._checks import require_count
+from refimpl._checks import require_count, require_one_of
 from refimpl._types import Backend, Bools, Floats
 from refimpl.averaging.chains import STANDARD_ERROR
 from refimpl.averaging.enumeration import average_tree
@@ -56,8 +56,7 @@ class Choices:
         ):
             if not isinstance(value := getattr(self, name), kind):
                 raise InputError(f"{name}={value!r} is not one. Pass an object such as {example}.")
-        if self.method not in ("auto", "enumerate", "mcmc"):
-            raise InputError(f"Unknown method {self.method!r}. Use 'auto', 'enumerate' or 'mcmc'.")
+        require_one_of("method", self.method, ("auto", "enumerate", "mcmc"))
         for name, least in (("max_size", 0), ("max_steps", 1)):
             if (value := getattr(self, name)) is not None:
                 require_count(name, value, least)

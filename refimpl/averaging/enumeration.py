@@ -30,7 +30,7 @@ class Enumerated(Posterior):
         if sorted(terms) in self.plan.groups:
             share = self.sums.first[np.isin(order, terms)].sum() / total
         elif sweep.sample == np.inf:
-            share = self.weights @ (self.holds_any(terms) > 0)
+            share = self.weights @ (self.count_held(terms) > 0)
         else:
             weight_in = np.where(np.isin(order, terms), 0, sweep.tree.weight_in)
             without = replace(sweep, tree=replace(sweep.tree, weight_in=weight_in), known=total)

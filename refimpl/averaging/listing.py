@@ -22,7 +22,7 @@ class Listed(Posterior):
     log_weights: Floats
 
     def any_of(self, terms: list[int]) -> float:
-        return min(1.0, float(self.weights @ (self.holds_any(terms) > 0)))
+        return min(1.0, float(self.weights @ (self.count_held(terms) > 0)))
 
     def top(self, count: int) -> tuple[Bools, Floats]:
         cut = np.partition(self.log_weights, -min(count, len(self.weights)))[-count:].min()

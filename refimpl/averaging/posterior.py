@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from refimpl._parallel import thread_count
 from refimpl._types import Array, Bools, Floats, Ints, Progress
 
 
@@ -16,6 +17,9 @@ class Run:
 
     n_jobs: int = -1
     progress: Progress = False
+
+    def __post_init__(self) -> None:
+        thread_count(self.n_jobs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +50,7 @@ class Posterior(ABC):
     def top(self, count: int) -> tuple[Bools, Floats]:
         """The most probable models and their probabilities, best first."""
 
-    def holds_any(self, terms: list[int]) -> Ints:
+    def count_held(self, terms: list[int]) -> Ints:
         """How many of the terms each of `models` has."""
         index = np.array(terms, dtype=np.intp)
         return (self.models[:, index // 8] >> (index % 8).astype(np.uint8) & 1).sum(axis=1)

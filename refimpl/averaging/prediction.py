@@ -31,10 +31,11 @@ def draw(fitted: Fitted, count: int, rng: np.random.Generator) -> tuple[Floats, 
     space, scorer, posterior = fitted.space, fitted.scorer, fitted.posterior
     ends = np.cumsum(posterior.weights)
     picks = np.searchsorted(ends, np.sort(rng.random(count)) * ends[-1])
-    parts = []
-    for chunk in split(picks, space, scorer, 8192):
-        chosen, counts = np.unique(chunk, return_counts=True)
-        parts.append(scorer.draw(unpack(posterior.models[chosen], space.terms), counts, rng))
+    chosen, counts = np.unique(picks, return_counts=True)
+    parts = [
+        scorer.draw(unpack(posterior.models[chosen[part]], space.terms), counts[part], rng)
+        for part in split(np.arange(len(chosen)), space, scorer, 8192)
+    ]
     shuffle = rng.permutation(count)
     sigmas = [sigma for _, sigma in parts if sigma is not None]
     coefficients = np.concatenate([coefficients for coefficients, _ in parts])[shuffle]

@@ -107,7 +107,7 @@ class Space:
     def log_prior(self, models: Bools) -> Floats:
         members = padded(models)
         total = self.log_size[(members >= 0).sum(axis=1)]
-        total += np.r_[self.log_in, 0][members].sum(axis=1)
+        total += np.append(self.log_in, 0)[members].sum(axis=1)
         allowed = models[:, self.required].all(axis=1)
         children, parents = self.edges.T
         allowed &= (models[:, parents] | ~models[:, children]).all(axis=1)
@@ -157,11 +157,10 @@ def no_models() -> InputError:
 
 def padded(masks: Bools) -> Ints:
     """The indices of each row's true entries, padded with -1 to the longest."""
-    sizes = masks.sum(axis=1)
+    rows, columns = np.divmod(np.flatnonzero(masks), masks.shape[1] or 1)
+    sizes = np.bincount(rows, minlength=len(masks))
     result = np.full((len(masks), sizes.max(initial=0)), -1, dtype=np.intp)
-    result[np.arange(result.shape[1]) < sizes[:, None]] = np.flatnonzero(masks) % (
-        masks.shape[1] or 1
-    )
+    result[np.arange(result.shape[1]) < sizes[:, None]] = columns
     return result
 
 

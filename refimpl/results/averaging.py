@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from refimpl._checks import require_count
+from refimpl._checks import generator, interval_levels, require_count, require_one_of
 from refimpl._types import Bools, Floats, Ints, Seed
 from refimpl.averaging.engine import Choices, Fitted, average
 from refimpl.averaging.posterior import Run
@@ -18,7 +18,6 @@ from refimpl.averaging.prediction import Predictor, draw
 from refimpl.errors import InputError
 from refimpl.inputs import Design
 from refimpl.model_priors import redundant_groups
-from refimpl.results.checks import interval_levels
 from refimpl.results.summary import Summary
 
 if TYPE_CHECKING:
@@ -76,8 +75,8 @@ class Average:
     def groups(self, threshold: float = 0.8) -> pd.DataFrame:
         """Clusters of redundant terms, each with the probability that any of them is in.
 
-        Terms are in one cluster if a chain of squared correlations of at least `threshold` links
-        them, after parents and forced terms are taken out.
+        Every two terms in a cluster have a squared correlation of at least `threshold`, after
+        parents and forced terms are taken out.
         """
         space = self.fitted.space
         groups = redundant_groups(space.geometry, threshold, space.backend)
@@ -137,7 +136,7 @@ class Average:
 
     def draws(self, count: int = 1000, rng: Seed = None) -> pd.DataFrame:
         """Independent posterior draws of the coefficients and, for a Gaussian fit, of sigma."""
-        coefficients, sigma = self.sample(require_count("count", count), np.random.default_rng(rng))
+        coefficients, sigma = self.sample(require_count("count", count), generator(rng))
         table = pd.DataFrame(coefficients, columns=self._coefficient_names)
         if sigma is not None:
             table[self.design.label("sigma")] = sigma
@@ -186,15 +185,14 @@ class Average:
         """Draw "inclusion", with redundant groups marked, "models" or "coefficients"."""
         from refimpl import plots
 
+        require_one_of("kind", kind, ("inclusion", "models", "coefficients"))
         if kind == "inclusion":
             return plots.inclusion(
                 self.inclusion, list(self.groups()["terms"]), self.inclusion_error, ax=ax
             )
         if kind == "models":
             return plots.top_models(self.top_models(15), ax=ax)
-        if kind == "coefficients":
-            return plots.coefficients(self.coef[1:], ax=ax)
-        raise InputError(f"Unknown kind {kind!r}. Use 'inclusion', 'models' or 'coefficients'.")
+        return plots.coefficients(self.coef[1:], ax=ax)
 
     def __repr__(self) -> str:
         return str(self.summary())

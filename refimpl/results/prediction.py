@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from refimpl._backend import twin
+from refimpl._checks import interval_levels
 from refimpl._types import Backend, Floats
 from refimpl.families import Family
 from refimpl.inputs import Rows
-from refimpl.results.checks import interval_levels
 from refimpl.selection.draws import Draws, chunks
 
 
