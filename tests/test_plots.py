@@ -37,6 +37,24 @@ def test_inclusion_keeps_a_group_together():
     assert_allclose(errors.lines[2][0].get_segments()[0][:, 0], [0.81, 0.99])
 
 
+def test_a_band_is_as_long_as_its_group_is_likely():
+    groups = pd.DataFrame({"terms": [("a", "c")], "any_of": [0.55]})
+    ax = plots.inclusion(pd.Series({"a": 0.3, "b": 0.6, "c": 0.5}), groups)
+    assert rows(ax) == ["b", "c", "a"]
+    band = ax.patches[-1].get_extents().transformed(ax.transAxes.inverted())
+    assert_allclose(band.intervalx, [0, 0.55], atol=1e-9)
+
+
+def test_long_names_keep_the_words_in_which_they_differ():
+    names = [
+        f"How satisfied are you with the {it} at your place of work?" for it in ("pay", "food")
+    ]
+    assert rows(plots.inclusion(pd.Series(0.5, names))) == [
+        "How satisfied … pay …",
+        "How satisfied … food …",
+    ]
+
+
 def test_a_large_group_leaves_room_for_other_terms():
     probabilities = pd.Series(0.01, range(500)).add_prefix("x")
     probabilities["x499"] = 0.7
@@ -66,7 +84,9 @@ def test_selection_path():
     _, path, mark = ax.lines
     assert list(path.get_ydata()) == [-9, -1, 0]
     assert mark.get_xdata()[0] == 1
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "a  1", "b  2"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "a · 1", "b · 2"]
+    assert ax.get_yscale() == "linear"
+    assert plots.selection_path(table.assign(diff=[-900, -3, 0])).get_yscale() == "symlog"
 
 
 def test_ranking_stability_puts_early_terms_first():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
 
 MAX_TERMS = 30
 MAX_CHARACTERS = 32
+_HALF = MAX_CHARACTERS // 2
+_WORD = re.compile(r"\[[^]]*\]|[^\W_]+")
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
@@ -36,12 +40,28 @@ def prepare(ax: Axes | None, *, rows: int = 11, width: float = 6.4) -> Axes:
 
 
 def shortened(names: Iterable[object]) -> list[str]:
-    """Names cut in the middle, and numbered if that makes two of them alike."""
-    half = MAX_CHARACTERS // 2
+    """Long names without the words that they share, cut in the middle, and numbered if alike."""
     texts = [" ".join(str(name).split()) for name in names]
-    cut = [t if len(t) <= MAX_CHARACTERS else f"{t[: half - 1]}…{t[-half:]}" for t in texts]
+    families = defaultdict(set)
+    for text in texts:
+        if len(text) > MAX_CHARACTERS:
+            families[text[:_HALF]].add(text)
+    brief = {text: _own_words(text, family) for family in families.values() for text in family}
+    cut = [brief.get(text, text) for text in texts]
+    cut = [t if len(t) <= MAX_CHARACTERS else f"{t[: _HALF - 1]}…{t[-_HALF:]}" for t in cut]
     alike = Counter(short for short, _ in set(zip(cut, texts, strict=True)))
     return [f"{short} ({k + 1})" if alike[short] > 1 else short for k, short in enumerate(cut)]
+
+
+def _own_words(text: str, family: set[str]) -> str:
+    """The start of `text`, and the words that set it apart from names that start as it does."""
+    shared = set.intersection(*(set(_WORD.findall(other)) for other in family))
+    cut = max((word.end() for word in _WORD.finditer(text) if word.end() < _HALF), default=0)
+    words = _WORD.findall(text[cut:])
+    if shared.issuperset(words):
+        return text
+    runs = groupby(words, shared.__contains__)
+    return " ".join([text[:cut], *("…" if common else " ".join(run) for common, run in runs)])
 
 
 def label_ticks(axis: Axis, names: Iterable[object], at: Sequence[float] | None = None) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import cycle
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,11 +31,12 @@ if TYPE_CHECKING:
 
 _MAX_MODELS = 15
 _MAX_MEMBERS = 5
+_DASHES = ("-", "--", ":", "-.")
 
 
 def inclusion(
     probabilities: pd.Series,
-    groups: Sequence[Sequence[str]] = (),
+    groups: pd.DataFrame | Sequence[Sequence[str]] = (),
     errors: pd.Series | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -43,9 +46,9 @@ def inclusion(
     ----------
     probabilities : pandas.Series
         The probability of each term. Up to 30 are shown.
-    groups : sequence of sequences of str
-        Terms that stand in for each other. They share their probability, so a group is ranked
-        by its sum.
+    groups : pandas.DataFrame, or sequence of sequences of str
+        Terms that stand in for each other, and so share their probability. With the table of
+        ``fit.groups()``, a band is as long as the probability that any of its terms is in.
     errors : pandas.Series, optional
         The half-width of each error bar.
     ax : matplotlib.axes.Axes, optional
@@ -58,10 +61,15 @@ def inclusion(
     ['a', 'c', 'b']
     """
     value: dict[Any, float] = probabilities.to_dict()
-    blocks = [sorted(group, key=lambda name: -value[name]) for group in groups if len(group) > 1]
-    grouped = {name for block in blocks for name in block}
-    blocks += [[name] for name in value if name not in grouped]
-    blocks.sort(key=lambda block: -min(1, sum(value[name] for name in block)))
+    if isinstance(groups, pd.DataFrame):
+        legend = "any of a redundant group"
+        joint = dict(zip(map(tuple, groups["terms"]), groups["any_of"], strict=True))
+    else:
+        legend, joint = "redundant group", dict.fromkeys(map(tuple, groups), 1.0)
+    joint = {tuple(sorted(g, key=lambda n: -value[n])): p for g, p in joint.items() if len(g) > 1}
+    grouped = {name for block in joint for name in block}
+    blocks = [*joint, *((name,) for name in value if name not in grouped)]
+    blocks.sort(key=lambda block: -min(joint.get(block, 1), sum(value[name] for name in block)))
 
     each = MAX_TERMS if len(value) <= MAX_TERMS else max(_MAX_MEMBERS, MAX_TERMS // len(blocks))
     names: list[str] = []
@@ -69,7 +77,7 @@ def inclusion(
     for block in blocks:
         shown = block[: min(each, MAX_TERMS - len(names))]
         if shown and len(block) > 1:
-            bands.append((len(names), len(shown), len(block)))
+            bands.append((len(names), len(shown), block))
         names += shown
 
     ax = prepare(ax, rows=len(names))
@@ -79,12 +87,13 @@ def inclusion(
     )
     if errors is not None and errors.max() > 1e-3:
         ax.errorbar(heights, range(len(names)), xerr=errors[names], fmt="none", color="black", lw=1)
-    for k, (start, count, size) in enumerate(bands):
-        label = None if k else "redundant group"
-        top, bottom = start - 0.45, start + count - 0.55
-        ax.axhspan(top, bottom, color=ORANGE, alpha=0.15, lw=0, zorder=0, label=label)
-        if count < size:
-            ax.text(0.99, bottom, share(count, size), ha="right", va="bottom", size="small")
+    for k, (start, count, block) in enumerate(bands):
+        top, bottom, label = start - 0.45, start + count - 0.55, None if k else legend
+        ax.axhspan(
+            top, bottom, 0, joint[block], color=ORANGE, alpha=0.25, lw=0, zorder=0, label=label
+        )
+        if note := share(count, len(block)):
+            ax.text(0.99, bottom, note, ha="right", va="bottom", size="small")
     if bands:
         legend_above(ax)
     ax.axvline(0.5, color=GREY, lw=0.8, ls=":")
@@ -135,13 +144,18 @@ def coefficients(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     shown = slopes.loc[strength.nlargest(MAX_TERMS).index]
     mean, sd, rows = shown["mean"], shown["sd"], np.arange(len(shown))
 
-    ax = prepare(ax, rows=len(shown))
+    ax = prepare(ax, rows=len(shown), width=7.2)
     ax.axvline(0, color=GREY, lw=0.8)
     ax.hlines(rows, mean - 2 * sd, mean + 2 * sd, color=BLUE, lw=1)
     ax.hlines(rows, mean - sd, mean + sd, color=BLUE, lw=3)
     ax.plot(mean, rows, "o", color=BLUE, markerfacecolor="white", markersize=5)
     label_rows(ax, list(shown.index), share(len(shown), len(slopes), "coefficients"))
     ax.set_xlabel("Posterior mean ± 1 and 2 sd")
+    # Coefficients have their own units, so some are too small to be read from the axis.
+    figures = ax.secondary_yaxis("right")
+    figures.set_ticks(rows, [f"{m:.3g} ± {s:.3g}" for m, s in zip(mean, sd, strict=True)])
+    figures.tick_params(length=0, labelsize="small")
+    figures.spines["right"].set_visible(False)
     return ax
 
 
@@ -174,27 +188,30 @@ def sensitivity(
         raise InputError(f"x must be 'g', 'd' or 'a', not {x!r}.")
 
     ax = prepare(ax)
-    name = model if isinstance(model, str) else " + ".join(model) or "intercept only"
-    ax.set_ylabel(f"P({shortened([name])[0]})", parse_math=False, usetex=False)
+    name = " + ".join(shortened([model] if isinstance(model, str) else model)) or "intercept only"
+    label = fill(f"P({name})", 40, max_lines=4, placeholder=" …)")
+    ax.set_ylabel(label, parse_math=False, usetex=False)
     ax.set_ylim(0, 1.02)
     if rows["strategy"].is_unique:
         ax.bar(range(len(rows)), rows["probability"], 0.6, color=COLOURS)
         label_ticks(ax.xaxis, rows["strategy"])
         return ax
-    others = [name for name in settings if name != x]
+    # A setting that follows x, as the default a follows d, makes no line of its own.
+    varied = [name for name in settings if rows.groupby(x)[name].nunique().max() > 1]
+    captions = [", ".join(f"{n} = {row[n]:.4g}" for n in varied) for row in rows.to_dict("records")]
+    dashes = dict(zip(dict.fromkeys(captions), cycle(_DASHES)))
+    rows = rows.assign(caption=captions).sort_values(x, kind="stable")
     for k, (strategy, part) in enumerate(rows.groupby("strategy", sort=False)):
-        for j, (_, line) in enumerate(part.sort_values(x).groupby(others, dropna=False)):
-            ax.plot(
-                line[x],
-                line["probability"],
-                marker="os^vDP"[k % 6],
-                markersize=4,
-                color=COLOURS[k % len(COLOURS)],
-                label=None if j else str(strategy),
-            )
+        style: dict[str, Any] = {"marker": "os^vDP"[k % 6], "ms": 4, "color": COLOURS[k % 6]}
+        for j, (caption, line) in enumerate(part.groupby("caption", sort=False)):
+            name = "" if j else str(strategy)
+            ax.plot(line[x], line["probability"], ls=dashes[str(caption)], label=name, **style)
     if rows[x].max() >= 20 * rows[x].min() > 0:
         ax.set_xscale("log")
-    varied = " and ".join(name for name in others if rows[name].nunique() > 1)
-    ax.set_xlabel(f"{x} (a line for each {varied})" if varied else x)
+    if 1 < len(dashes) <= len(_DASHES):
+        for caption, dash in dashes.items():
+            ax.plot([], [], color=GREY, ls=dash, label=caption)
+    crowded = len(dashes) > len(_DASHES)
+    ax.set_xlabel(f"{x} (a line for each {' and '.join(varied)})" if crowded else x)
     legend_above(ax)
     return ax

@@ -25,6 +25,8 @@ from refimpl.plots._axes import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_CLOSE = 10  # elpd
+
 
 def selection_path(
     table: pd.DataFrame, suggested: int | None = None, ax: Axes | None = None
@@ -45,16 +47,23 @@ def selection_path(
     named = len(table) <= MAX_TERMS + 1
 
     ax = prepare(ax, rows=11 + named * max(map(len, terms)) // 4, width=7.2)
+    ax.set_ylabel("elpd less the reference's")
+    if diff.min() < -20 * _CLOSE:  # or the smallest sizes would flatten those that are in question
+        ax.set_yscale("symlog", linthresh=_CLOSE)
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+        ax.set_ylabel(f"elpd less the reference's\n(logarithmic beyond {_CLOSE})")
     ax.axhline(0, color=GREY, lw=1, ls="--", label="reference")
     ax.fill_between(sizes, diff - se, diff + se, color=BLUE, alpha=0.2, lw=0)
     ax.plot(sizes, diff, "o-" if named else "-", color=BLUE, markersize=4, label="submodel ± 1 se")
     if suggested is not None:
         ax.axvline(suggested, color=RED, lw=1, label=f"suggested size: {suggested}")
     if named:
-        labels = [f"{term}  {size}".strip() for term, size in zip(terms, sizes, strict=True)]
+        labels = [
+            f"{term} · {size}" if term else str(size)
+            for term, size in zip(terms, sizes, strict=True)
+        ]
         ax.set_xticks(sizes, labels, rotation=90, parse_math=False, usetex=False)
     ax.set_xlabel("Size, and the term that enters" if named else "Size")
-    ax.set_ylabel("elpd less the reference's")
     legend_above(ax)
     return ax
 
@@ -69,7 +78,9 @@ def ranking_stability(proportions: pd.DataFrame, ax: Axes | None = None) -> Axes
     ax : matplotlib.axes.Axes, optional
     """
     early = proportions.iloc[:MAX_TERMS]
-    earliness = early.cumsum().sum()
+    entered = early.cumsum()
+    # By the median size of entry, and then by the mean.
+    earliness = (entered >= 0.5).sum() + entered.mean()
     names = earliness[earliness > 0].nlargest(MAX_TERMS).index
     cells = early[names].to_numpy(dtype=float).T
 

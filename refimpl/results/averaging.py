@@ -187,9 +187,7 @@ class Average:
 
         require_one_of("kind", kind, ("inclusion", "models", "coefficients"))
         if kind == "inclusion":
-            return plots.inclusion(
-                self.inclusion, list(self.groups()["terms"]), self.inclusion_error, ax=ax
-            )
+            return plots.inclusion(self.inclusion, self.groups(), self.inclusion_error, ax=ax)
         if kind == "models":
             return plots.top_models(self.top_models(15), ax=ax)
         return plots.coefficients(self.coef[1:], ax=ax)
