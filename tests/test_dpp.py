@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import refimpl as ri
-from refimpl.dpp import LEnsemble
+from refimpl.dpp import LEnsemble, direct, factor
 from refimpl.reference import ensembles
 from refimpl.reference.linalg import exact, minor, subsets
 
@@ -67,9 +67,15 @@ def exact_law(V, change):
     return CHANGES[change][1](weigh([minor(L, S) for S in SUBSETS], lambda S: 1)).astype(float)
 
 
+@pytest.fixture(params=["small", "as if large"])
+def either_size(request, monkeypatch):
+    if request.param == "as if large":
+        monkeypatch.setattr(factor, "_WORTH_AVOIDING", 0)
+
+
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("case", CASES)
-def test_probabilities_match_fractions(case, change):
+def test_probabilities_match_fractions(case, change, either_size):
     V = features(case)
     law = exact_law(V, change)
     kernels = [] if case == "near copy" else [LEnsemble(V.T @ V)]  # V'V rounds a near copy away
@@ -107,6 +113,30 @@ def test_reference_draws_follow_the_exact_law(change):
     dpp = CHANGES[change][0](LEnsemble.from_features(features("copy")))
     draws = dpp.sample(2000, rng=0, backend="reference")
     assert chi_square(draws, exact_law(features("copy"), change)) > 1e-4
+
+
+@pytest.mark.parametrize("case", ["full", "low rank", "copy", "zero item"])
+def test_draws_without_eigenvectors_follow_the_exact_law(case, monkeypatch):
+    monkeypatch.setattr(direct, "_PANEL", 4)
+    V, rng = features(case), np.random.default_rng(0)
+    dpp, law = LEnsemble.from_features(V), exact_law(V, "plain")
+    M, whole = dpp.marginal_kernel, dpp.state.whole
+    assert chi_square([direct.in_turn(M, rng) for _ in range(1500)], law) > 1e-4
+    assert chi_square(direct.by_rejection(whole, 3, 5000, rng), exact_law(V, "size")) > 1e-4
+    accepted = 6 * sum(minor(V.T @ V, S) for S in SUBSETS if len(S) == 3) / np.sum(V**2) ** 3
+    assert 0 <= direct.least_acceptance(whole, 3) <= accepted
+
+
+def test_a_few_draws_from_a_large_kernel_need_no_spectrum_and_no_history():
+    V = np.random.default_rng(0).normal(size=(400, 300)) / 40
+    dpp = LEnsemble(V.T @ V).given([4], [5])
+    laws = dpp, dpp.given_size(4)
+    first = [law.sample(1, rng=0)[0] for law in laws]
+    assert not {"spectrum", "_rough_spectrum"} & vars(dpp.state.free).keys()
+    for law, S in zip(laws, first, strict=True):
+        law.sample(1000, rng=0)
+        assert 4 in S and 5 not in S and law.log_prob(S) > -np.inf
+        assert_array_equal(law.sample(1, rng=0)[0], S)
 
 
 def test_the_chi_square_test_rejects_a_slightly_wrong_law():

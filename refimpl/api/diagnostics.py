@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from refimpl._backend import twin
-from refimpl._checks import require_count
+from refimpl._checks import generator, require_count, require_one_of
 from refimpl._types import Array, Bools, Floats, Seed
 from refimpl.averaging.engine import average
 from refimpl.averaging.geometry import reduce
@@ -91,8 +91,7 @@ def ball_mass(
     """
     if not isinstance(radius, Real) or not 0 <= radius < np.inf:
         raise InputError(f"radius={radius!r} cannot be used. Give a finite number of at least 0.")
-    if distance not in ("subspace", "predictive"):
-        raise InputError(f"Unknown distance {distance!r}. Use 'subspace' or 'predictive'.")
+    require_one_of("distance", distance, ("subspace", "predictive"))
     Q = linalg.orthogonal_basis(_span(fit, centre))
     space, scorer, posterior = fit.fitted.space, fit.fitted.scorer, fit.fitted.posterior
     y = _response(fit) if distance == "predictive" else None
@@ -169,10 +168,10 @@ def duplication_test(
     elif isinstance(model_priors, str) or not isinstance(model_priors, Iterable):
         model_priors = [model_priors]
     j, p = problem.candidates.index(chosen[0]), len(names)
-    copied, generator = _with_copies(problem, chosen[0], copies), np.random.default_rng(rng)
+    copied, stream = _with_copies(problem, chosen[0], copies), generator(rng)
 
     def measure(data: Problem, model_prior: ModelPrior, terms: list[int]) -> tuple:
-        fitted = average(data, replace(fit.choices, model_prior=model_prior), generator, fit.run)
+        fitted = average(data, replace(fit.choices, model_prior=model_prior), stream, fit.run)
         space, posterior = fitted.space, fitted.posterior
         if not posterior.converged:
             warnings.warn(posterior.account, AccuracyWarning, stacklevel=3)
@@ -264,7 +263,7 @@ def _log_total(fit: Average, space: Space) -> float:
         parts = [np.logaddexp.reduce(space.log_prior(m)) for m in _chunks(fit, space, listed)]
         return float(np.logaddexp.reduce(parts))
     if kernels:
-        totals = LEnsemble.from_features(kernels[0], np.exp(space.log_in / 2)).state.log_totals
+        totals = LEnsemble.from_features(kernels[0], np.exp(space.log_in / 2)).state.free.log_totals
     else:
         totals = np.append(0, np.full(space.max_size, -np.inf))
         for weight in space.log_in:

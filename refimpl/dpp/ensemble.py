@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from refimpl._backend import twin
-from refimpl._checks import require_count
-from refimpl._parallel import ordered_map
+from refimpl._checks import generator, require_count
+from refimpl._parallel import ordered_map, thread_count
 from refimpl._types import Backend, Floats, Ints, Seed
-from refimpl.dpp.factor import Factor, log_of, real_array
+from refimpl.dpp.arrays import log_of, real_array
+from refimpl.dpp.direct import few_draws
+from refimpl.dpp.factor import Factor
 from refimpl.dpp.state import State
 from refimpl.errors import InputError
 from refimpl.reference.spectral import Spectrum
@@ -112,7 +114,7 @@ class LEnsemble:
 
         Sizes past the end of `size_prior`, and sizes that the kernel rules out, get probability 0.
         """
-        totals = np.append(np.full(len(self.state.included), -np.inf), self.state.log_totals)
+        totals = np.append(np.full(len(self.state.included), -np.inf), self.state.free.log_totals)
         log_size = log_size_weights(size_prior, totals, self.n_items)
         return self._of(replace(self.state, log_size=log_size))
 
@@ -148,15 +150,19 @@ class LEnsemble:
     @property
     def size_distribution(self) -> Floats:
         """The probability of each size from 0 to N."""
-        free, fixed = self.state.free_sizes, len(self.state.included)
+        free, fixed = self.state.free_sizes(self.state.free.log_totals), len(self.state.included)
         return np.pad(free, (fixed, self.n_items + 1 - fixed - len(free)))
 
     @property
     def inclusion(self) -> Floats:
         """The probability that each item is drawn."""
-        U = self.state.free.spectrum.vectors
-        inclusion = np.einsum("ij,ij,j->i", U, U, self.state.eigenvector_inclusion)
-        inclusion[self.state.included] = 1
+        state = self.state
+        if state.log_size is None and (M := state.free.marginal_kernel) is not None:
+            inclusion = M.diagonal().copy()
+        else:
+            U = state.spectrum.vectors
+            inclusion = np.einsum("ij,ij,j->i", U, U, state.eigenvector_inclusion)
+        inclusion[state.included] = 1
         return np.minimum(inclusion, 1)
 
     @property
@@ -173,8 +179,11 @@ class LEnsemble:
                 f"The marginal kernel of {self.n_items} items is too large: the limit is "
                 f"{MOST_FOR_A_MATRIX}. Use .inclusion for its diagonal."
             )
-        root = state.free.spectrum.vectors * np.sqrt(state.eigenvector_inclusion)
-        M = root @ root.T
+        if state.free.marginal_kernel is not None:
+            M = state.free.marginal_kernel.copy()
+        else:
+            root = state.spectrum.vectors * np.sqrt(state.eigenvector_inclusion)
+            M = root @ root.T
         M[state.included, state.included] = 1
         return M
 
@@ -193,15 +202,23 @@ class LEnsemble:
         The same `rng` gives the same draws for any `n_jobs`. The backends draw from the same law,
         but not the same sets.
         """
-        state, generator = self.state, np.random.default_rng(rng)
+        state, rng = self.state, generator(rng)
         require_count("n", n, 0)
         twin("spectral", backend)  # refuses an unknown backend even if nothing is drawn
-        sizes = generator.choice(len(state.free_sizes), n, p=state.free_sizes)
-        step = 1 + 2**26 // (int(sizes.max(initial=0)) + 20) ** 3  # tasks of some 10 ms
-        tasks = [(sizes[i : i + step], generator.integers(2**63)) for i in range(0, n, step)]
-        state.free.spectrum.cumulative  # noqa: B018  (built here once, not by each worker)
-        draw = partial(_draw, state.free.spectrum, state.included, backend)
-        return [S for draws in ordered_map(draw, tasks, n_jobs) for S in draws]
+        thread_count(n_jobs)
+        draws = few_draws(state, n, rng) if backend == "cython" else None
+        if draws is None:
+            spectrum = state.spectrum
+            spectrum.cumulative  # noqa: B018  (built once, not by each worker)
+            law = state.free_sizes(spectrum.log_totals)
+            sizes = rng.choice(len(law), n, p=law)
+            step = 1 + 2**26 // (int(sizes.max(initial=0)) + 20) ** 3  # tasks of some 10 ms
+            tasks = [(sizes[i : i + step], rng.integers(2**63)) for i in range(0, n, step)]
+            parts = ordered_map(partial(_draw, spectrum, backend), tasks, n_jobs)
+            draws = [S for part in parts for S in part]
+        return (
+            [np.sort(np.append(state.included, S)) for S in draws] if len(state.included) else draws
+        )
 
     def _items(self, name: str, given: Iterable[int]) -> Ints:
         items = np.array(list(given) if np.iterable(given) else [given])
@@ -232,10 +249,7 @@ def log_size_weights(size_prior: ArrayLike, log_totals: Floats, n_items: int) ->
     return log_size
 
 
-def _draw(
-    spectrum: Spectrum, included: Ints, backend: Backend, task: tuple[Ints, np.int64]
-) -> list[Ints]:
+def _draw(spectrum: Spectrum, backend: Backend, task: tuple[Ints, np.int64]) -> list[Ints]:
     sizes, seed = task
     items = twin("spectral", backend).draw(spectrum, sizes, np.random.default_rng(seed))
-    draws = [items[a:b] for a, b in pairwise([0, *sizes.cumsum().tolist()])]
-    return [np.sort(np.concatenate([included, S])) for S in draws] if len(included) else draws
+    return [items[a:b] for a, b in pairwise([0, *sizes.cumsum().tolist()])]

@@ -9,35 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from refimpl._types import Array, Floats, Ints
+from refimpl.dpp.arrays import log_of, real_array
 from refimpl.errors import InputError
+from refimpl.reference.ensembles import log_elementary_table
 from refimpl.reference.spectral import Spectrum
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _WELL_CONDITIONED = 1e-7  # eigenvalues of a Gram matrix above this share of the top keep 8 digits
-
-
-def real_array(name: str, given: ArrayLike, dimensions: int) -> Floats:
-    try:
-        array = np.asarray(given)
-        array = array.astype(float, casting="unsafe" if array.dtype == object else "same_kind")
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be an array of real numbers.") from None
-    if array.ndim != dimensions:
-        kind = "a matrix" if dimensions == 2 else "a vector"
-        raise InputError(f"{name} has shape {array.shape}, and must be {kind}.")
-    if not np.isfinite(array).all():
-        where = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise InputError(f"{name}{where} is missing or infinite. Give finite numbers.")
-    return array
-
-
-def log_of(name: str, given: ArrayLike) -> Floats:
-    """The logs of a vector of weights, which may be zero."""
-    values = real_array(name, given, 1)
-    if (values < 0).any():
-        raise InputError(f"{name}[{values.argmin()}] is negative. Give numbers of at least 0.")
-    with np.errstate(divide="ignore"):
-        return np.log(values)
+_WORTH_AVOIDING = 5e6  # nanoseconds; a cheaper eigendecomposition just serves for everything
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +40,9 @@ class Factor:
         noise, slack = (2e-6, 1e-3) if single else (2.3e-16 * (len(L) + 16), 1e-8)
         lengths = np.sqrt(np.maximum(L.diagonal(), 0))  # rounding may have taken a zero below 0
         unit = np.where(lengths > 0, lengths, np.abs(L.diagonal()).max(initial=0) ** 0.5 or 1)
-        C = L / unit / unit[:, None]
-        if (gap := np.abs(C - C.T)).max(initial=0) > slack:
+        C = L / unit
+        C /= unit[:, None]
+        if (gap := C - C.T).max(initial=0) > slack:
             i, j = np.unravel_index(gap.argmax(), gap.shape)
             raise InputError(
                 f"L is not symmetric: L[{i}, {j}] is {L[i, j]:.9g} but L[{j}, {i}] is "
@@ -80,13 +60,17 @@ class Factor:
                 f"{np.linalg.eigvalsh(L)[0]:.3g}, so some subsets would have negative probability. "
                 "Build it as V.T @ V, or pass V to LEnsemble.from_features."
             )
-        return cls(*_unit_columns(F, log_of("L", lengths)))
+        factor = cls(*_unit_columns(F, log_of("L", lengths)))
+        if len(F) == len(C) > 0:
+            vars(factor)["gram"] = L * np.exp(-factor.log_scale) * np.exp(-factor.log_scale)
+        return factor
 
     @classmethod
     def of_features(cls, V: Floats, log_quality: Floats) -> Factor:
-        """V is overwritten."""
-        V, log_quality = _unit_columns(V, log_quality)
-        return cls(_independent_rows(V), log_quality)
+        factor = cls(*_unit_columns(V, log_quality))
+        if len(V) <= V.shape[1] and _is_conditioned(factor.gram):
+            return factor
+        return cls(_independent_rows(factor.features), factor.log_quality)
 
     def columns(self, log_scale: float = 0) -> Floats:
         """F with L = F'F * exp(2 * log_scale)."""
@@ -107,43 +91,144 @@ class Factor:
         return Factor(*_unit_columns(_independent_rows(V), self.log_quality))
 
     @cached_property
+    def log_scale(self) -> float:
+        """The log of the largest quality."""
+        return float(self.log_quality.max()) if np.isfinite(self.log_quality).any() else 0.0
+
+    @cached_property
+    def gram(self) -> Floats:
+        """F'F if F is square and otherwise F F', for F = columns(log_scale)."""
+        rank, n = self.features.shape
+        if rank == n:
+            return (F := self.columns(self.log_scale)).T @ F
+        gram, quality = np.zeros((rank, rank)), np.exp(self.log_quality - self.log_scale)
+        for start in range(0, n, 2048):  # a part at a time stays in cache
+            F = self.features[:, start : start + 2048] * quality[start : start + 2048]
+            gram += F @ F.T
+        return gram
+
+    @cached_property
+    def collision(self) -> float:
+        """The sum of the squared eigenvalues, as shares of their total."""
+        return float(np.einsum("ij,ij", self.gram, self.gram) / self.gram.trace() ** 2)
+
+    @property
+    def decomposition_cost(self) -> float:
+        """Roughly the nanoseconds that `spectrum` and a sampler's tables take."""
+        return 0.2 * len(self.features) ** 3 + 10 * self.features.size
+
+    @property
+    def is_large(self) -> bool:
+        return self.decomposition_cost > _WORTH_AVOIDING
+
+    @cached_property
+    def _cholesky(self) -> Floats | None:
+        """The factor of I + L or of its dual, if L is large and I is not lost beside it."""
+        if not self.is_large or np.log(self.gram.trace()) + 2 * self.log_scale > np.log(1e6):
+            return None
+        from scipy.linalg.lapack import dpotrf
+
+        shifted = self.gram * np.exp(2 * self.log_scale)
+        shifted[np.diag_indices_from(shifted)] += 1
+        return dpotrf(shifted.T, overwrite_a=True)[0]
+
+    @cached_property
+    def log_normalizer(self) -> float:
+        """log det(I + L)."""
+        if self._cholesky is None:
+            return float(np.logaddexp.reduce(self.log_totals))
+        return 2 * float(np.log(self._cholesky.diagonal()).sum())
+
+    @cached_property
+    def marginal_kernel(self) -> Floats | None:
+        """L (I + L)⁻¹ with no eigenvectors, or None where they are cheaper or more accurate."""
+        rank, n = self.features.shape
+        if n > 2 * rank or self._cholesky is None:
+            return None
+        from scipy.linalg import lapack, solve_triangular
+
+        if rank < n:
+            root = solve_triangular(self._cholesky, self.columns(), trans=1, check_finite=False)
+            return root.T @ root
+        if self.log_quality.min() < np.log(1e-3):  # 1 - (1 - L_ii) would lose its digits
+            return None
+        upper = lapack.dpotri(self._cholesky)[0]
+        M = -upper.T - upper
+        np.fill_diagonal(M, 1 - upper.diagonal())
+        return M
+
+    @cached_property
+    def log_totals(self) -> Floats:
+        """log e_k, the sum of the minors of size k, up to the rank."""
+        if not (self.is_large and _is_conditioned(self.gram)):
+            return self.spectrum.log_totals
+        log_values = np.log(np.linalg.eigvalsh(self.gram)) + 2 * self.log_scale
+        return log_elementary_table(log_values, len(log_values))[:, -1]
+
+    def spectrum_for(self, size: int | None) -> Spectrum:
+        """One that is accurate for draws of up to `size` items, or for the L-ensemble's.
+
+        Such draws hardly ever use an eigenvalue far below the `size`th largest, or below 1.
+        """
+        if self.is_large:
+            rough = self._rough_spectrum
+            level = -rough.log_scale if size is None else rough.log_values[-max(size, 1)]
+            if level > rough.log_values[-1] + np.log(_WELL_CONDITIONED):
+                return rough
+        return self.spectrum
+
+    @cached_property
+    def _rough_spectrum(self) -> Spectrum:
+        """From the Gram matrix, so each eigenvalue carries the largest one's rounding error."""
+        values, U = np.linalg.eigh(self.gram)
+        values = np.maximum(values, 1e-16 * values[-1])
+        if len(U) < self.features.shape[1]:
+            U = self.features.T @ (U / np.sqrt(values))
+            U *= np.exp(self.log_quality - self.log_scale)[:, None]
+        return Spectrum(np.ascontiguousarray(U), np.log(values), 2 * self.log_scale)
+
+    @cached_property
     def spectrum(self) -> Spectrum:
         """By the cheapest method that keeps the digits of the smallest eigenvalue."""
         if len(self.features) == 0:
             return Spectrum(self.features.T, np.zeros(0))
-        live = self.log_quality[self.log_quality > -np.inf]
-        if np.ptp(live) > np.log(1e250):
+        if _is_conditioned(self.gram):
+            return self._rough_spectrum
+        spread = np.ptp(self.log_quality[self.log_quality > -np.inf])
+        if spread > np.log(1e250):
             raise InputError(
                 "The items' qualities span more than 250 orders of magnitude, which is past what "
                 "floats can hold. Set the negligible ones to 0."
             )
-        log_scale = float(live.max() + live.min()) / 2
-        F = self.columns(log_scale)
-        dual = len(F) < F.shape[1]
-        values, vectors = np.linalg.eigh(F @ F.T if dual else F.T @ F)
-        if _is_conditioned(values):
-            roots = np.sqrt(values)
-            U = F.T @ (vectors / roots) if dual else vectors
-        elif np.ptp(live) < np.log(1e3):
-            U, roots, _ = np.linalg.svd(F.T, full_matrices=False)
-        else:  # Jacobi rotations are slow, but lose nothing to qualities of any spread
+        F = self.columns(middle := self.log_scale - spread / 2)
+        U, roots, _ = np.linalg.svd(F.T, full_matrices=False)
+        if spread > np.log(1e3) and roots[-1] < _WELL_CONDITIONED * roots[0]:
+            # Jacobi rotations are slow, but lose nothing to qualities of any spread.
             from scipy import linalg
 
             roots, U, _, scale, *_ = linalg.lapack.dgejsv(F.T, joba=2, jobu=0, jobv=3, jobr=0)
             roots = roots * (scale[0] / scale[1])
         U[self.log_quality == -np.inf] = 0
-        return Spectrum(np.ascontiguousarray(U), 2 * np.log(roots), 2 * log_scale)
+        return Spectrum(np.ascontiguousarray(U), 2 * np.log(roots), 2 * middle)
 
 
-def _is_conditioned(eigenvalues: Array) -> bool:
-    return bool(eigenvalues[0] > _WELL_CONDITIONED * eigenvalues[-1])
+def _is_conditioned(gram: Floats) -> bool:
+    """Whether every eigenvalue is above a share of the Frobenius norm, which bounds the largest."""
+    try:
+        np.linalg.cholesky(gram - _WELL_CONDITIONED * np.linalg.norm(gram) * np.eye(len(gram)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _independent_rows(V: Array) -> Array:
     """Features with the same inner products and no more rows than their rank."""
-    if not V.any():
-        return V[:0]
-    if len(V) <= V.shape[1] and _is_conditioned(np.linalg.eigvalsh(V @ V.T)):
+    live = V.any(axis=0)
+    if len(V) > live.sum():
+        R = np.linalg.qr(V[:, live], mode="r") if live.any() else V[:0, :0]
+        V = np.zeros((len(R), len(live)))
+        V[:, live] = R
+    if _is_conditioned(V @ V.T):
         return V
     from scipy import linalg
 
@@ -152,10 +237,9 @@ def _independent_rows(V: Array) -> Array:
 
 
 def _unit_columns(V: Floats, log_quality: Floats) -> tuple[Floats, Floats]:
-    """Move each column's length, in place, into its quality."""
-    V[:, log_quality == -np.inf] = 0
-    for norm in np.inf, 2:  # by the largest entry first, so that no square overflows
-        lengths = np.linalg.norm(V, norm, axis=0) if len(V) else np.zeros(V.shape[1])
-        V /= np.where(lengths > 0, lengths, 1)
-        log_quality = log_quality + log_of("V", lengths)
-    return V, log_quality
+    """Move each column's length into its quality."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", V, V))
+    extreme = (lengths < 1e-140) | (lengths > 1e140)  # the squares have left the range of floats
+    lengths[extreme] = np.hypot.reduce(V[:, extreme], axis=0, initial=0)
+    log_quality = log_quality + log_of("V", lengths)
+    return V / np.where(log_quality > -np.inf, lengths, np.inf), log_quality

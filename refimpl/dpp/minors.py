@@ -4,7 +4,8 @@ from numpy.typing import ArrayLike
 
 from refimpl._backend import twin
 from refimpl._types import Backend, Floats
-from refimpl.dpp.factor import Factor, real_array
+from refimpl.dpp.arrays import real_array
+from refimpl.dpp.factor import Factor
 from refimpl.errors import InputError
 
 MOST_ITEMS = 28

@@ -9,6 +9,7 @@ import numpy as np
 
 from refimpl._types import Floats, Ints
 from refimpl.dpp.factor import Factor
+from refimpl.reference.spectral import Spectrum
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 
@@ -29,10 +30,6 @@ class State:
         none = np.zeros(0, dtype=np.intp)
         return cls(factor, factor, none, none, None)
 
-    @property
-    def log_totals(self) -> Floats:
-        return self.free.spectrum.log_totals
-
     @cached_property
     def _log_weights(self) -> Floats:
         """`log_size` by the number of free items, up to their rank."""
@@ -47,12 +44,20 @@ class State:
 
     @cached_property
     def _log_normalizer(self) -> float:
-        return float(np.logaddexp.reduce(self._log_weights + self.log_totals))
+        if self.log_size is None:
+            return self.free.log_normalizer
+        return float(np.logaddexp.reduce(self._log_weights + self.free.log_totals))
 
     @cached_property
-    def free_sizes(self) -> Floats:
+    def spectrum(self) -> Spectrum:
+        """Of the free items, as accurate as this law's draws need."""
+        largest = self.possible_sizes[-1] - len(self.included)
+        return self.free.spectrum_for(None if self.log_size is None else largest)
+
+    def free_sizes(self, log_totals: Floats) -> Floats:
         """The law of the number of free items."""
-        law = np.exp(self._log_weights + self.log_totals - self._log_normalizer)
+        logs = self._log_weights + log_totals
+        law = np.exp(logs - logs.max())
         return law / law.sum()
 
     def log_prob(self, items: Ints) -> float:
@@ -66,10 +71,10 @@ class State:
     @cached_property
     def eigenvector_inclusion(self) -> Floats:
         """The probability that the sampler chooses each eigenvector."""
-        spectrum = self.free.spectrum
+        spectrum = self.spectrum
         if self.log_size is None:
             return np.exp(-np.logaddexp(0, -spectrum.log_values - spectrum.log_scale))
-        table, wanted = spectrum.table, self.free_sizes.copy()
+        table, wanted = spectrum.table, self.free_sizes(spectrum.log_totals)
         chosen = np.empty(len(table) - 1)
         for m in reversed(range(len(chosen))):
             # wanted[k] is the probability that k are still to come from the first m + 1.

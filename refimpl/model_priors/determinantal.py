@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from refimpl._backend import twin
 from refimpl._types import Backend, Floats
+from refimpl.dpp.arrays import log_of
 from refimpl.dpp.ensemble import LEnsemble, log_size_weights
-from refimpl.dpp.factor import log_of
 from refimpl.errors import InputError
 from refimpl.model_priors._by_term import ByTerm, by_term, numbers_in, positions
 from refimpl.model_priors._spectrum import spectrum
@@ -115,7 +115,7 @@ def _log_totals(geometry: Geometry, log_in: Floats, backend: Backend) -> Floats:
     """The log of the total weighted volume of the models of each size."""
     basis, starts = geometry.basis, geometry.starts
     if basis.shape[1] == len(log_in):
-        return LEnsemble.from_features(basis, np.exp(log_in / 2)).state.log_totals
+        return LEnsemble.from_features(basis, np.exp(log_in / 2)).state.free.log_totals
     if basis.shape[1] > _MOST_LISTED:
         # Terms of several columns have no spectrum of their own: borrow the dilution prior's.
         values, counts = spectrum(geometry, np.exp(log_in - log_in.max()))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from refimpl._checks import require_above, require_count, require_one_of
+from refimpl._checks import generator, require_above, require_count, require_one_of
 from refimpl._types import Floats, Seed
 from refimpl.errors import InputError
 from refimpl.priors.factor import Factor
@@ -126,7 +126,7 @@ class NormalInverseGamma:
     def sample(self, size: int, rng: Seed = None) -> pd.DataFrame:
         """Draws of the coefficients and of `sigma`, a row for each."""
         require_count("size", size)
-        rng = np.random.default_rng(rng)
+        rng = generator(rng)
         sigma = np.sqrt(self.a / rng.chisquare(self.d, size))
         noise = rng.normal(size=(size, len(self.mean))) @ self.root.T
         return _frame(self.names, self.mean + sigma[:, None] * noise, sigma)
@@ -153,7 +153,7 @@ class Projected:
 
     def sample(self, size: int, rng: Seed = None) -> pd.DataFrame:
         """Draws of the coefficients and of `sigma`, the square root of τ, a row for each."""
-        rng = np.random.default_rng(rng)
+        rng = generator(rng)
         draws = self.before.sample(size, rng).to_numpy()
         sigma = draws[:, -1]
         if self.dropped:

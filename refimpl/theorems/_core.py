@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-import numpy as np
-
+from refimpl._checks import generator
 from refimpl._types import Seed
 from refimpl.errors import InputError
 from refimpl.theorems._steps import Let, Step
@@ -113,7 +112,7 @@ class Theorem:
     def check(self, rng: Seed = None) -> Report:
         """Run the claim on random numbers. Raises `Refuted` if a step fails."""
         runs = [(self.claim, sizes, _describe(sizes)) for sizes in self.checked_at]
-        shown = self._show(Let(np.random.default_rng(rng)), runs * self.trials)
+        shown = self._show(Let(generator(rng)), runs * self.trials)
         cases = len(runs) * self.trials
         return Report(
             self.name, f"checked on numbers, {cases} case{'s' * (cases > 1)}", shown, False
