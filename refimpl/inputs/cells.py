@@ -65,8 +65,7 @@ def _readings(column: Column) -> dict[str, Column]:
     """The column as numbers, by each decimal mark under which every cell is one."""
 
     def read(cells: Column, mark: str) -> Column | None:
-        if mark == ",":
-            cells = pc.replace_substring(pc.replace_substring(cells, ".", " "), ",", ".")
+        cells = _marks_swapped(cells) if mark == "," else cells
         numbers = _cast(cells)
         if numbers is None and pc.all(pc.match_substring_regex(cells, _NUMBER)).as_py():
             ungrouped = pc.replace_substring_regex(cells, _GROUPING, "")
@@ -75,6 +74,16 @@ def _readings(column: Column) -> dict[str, Column]:
 
     marks = [mark for mark in ".," if len(column) < 1000 or read(column[:100], mark) is not None]
     return {mark: numbers for mark in marks if (numbers := read(column, mark)) is not None}
+
+
+def _marks_swapped(column: Column) -> Column:
+    """Commas as points and points as commas: on the bytes, as Arrow's replacing is far slower."""
+    if isinstance(column, pa.ChunkedArray):
+        return pa.chunked_array(map(_marks_swapped, column.chunks), column.type)
+    valid, starts, text = column.buffers()
+    swapped = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b".,", b",.")))
+    buffers = [valid, starts, swapped]
+    return pa.Array.from_buffers(column.type, len(column), buffers, offset=column.offset)
 
 
 def _cast(column: Column) -> Column | None:
