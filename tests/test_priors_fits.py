@@ -133,7 +133,8 @@ def test_exact_kl_against_a_double_integral(data, mean):
     assert_fit(fit_with_options(data, priors.Compatible("kl", mean=mean, **STATED)), parts, shift)
 
 
-@pytest.mark.parametrize(("n", "unit"), [(8, 1e-6), (8, 1e3), (3000, 1.0), (3000, 1e4)])
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n", "unit"), [(8, 1e-6), (50, 1e6), (3000, 1.0), (3000, 1e4)])
 @pytest.mark.parametrize("strategy", ["jeffreys", "kl", "kl-conjugate"])
 def test_the_table_agrees_with_the_scorer_when_prior_and_data_conflict(strategy, n, unit):
     rng = np.random.default_rng(n)
@@ -306,6 +307,15 @@ def test_the_kl_kernel_agrees_with_its_twin(n, p, full, mean):
     prior = priors.Compatible("kl", mean=mean)
     fast, plain = (prior.summarise(setting, sizes, u, b) for b in ("cython", "reference"))
     assert_allclose(fast, plain, rtol=1e-10)
+
+
+def test_a_prior_too_abrupt_for_the_table_is_reported():
+    class Kinked(priors.BIC):
+        def conditional(self, setting, size, u):
+            return super().conditional(setting, size, np.maximum(u, 0.03))
+
+    with pytest.warns(ri.AccuracyWarning, match="abruptly"):
+        ri.bma("y ~ .", HALD, prior=Kinked())
 
 
 def test_information_paradox():

@@ -95,6 +95,16 @@ def test_the_kernel_on_many_models_agrees_with_its_twin_on_each(prior, n, larges
 
 
 @pytest.mark.parametrize("prior", MIXTURES, ids=repr)
+def test_evenly_spaced_quantiles_of_g_average_to_the_summary(prior):
+    setting, sizes, u = Setting(30, 1, 9, 9, 0.1, 1.0, 0.0), np.array([9, 2]), np.array([0.1, 0.8])
+    each = sizes.repeat(2000), u.repeat(2000), np.tile(np.arange(0.5, 2000) / 2000, 2)
+    picked = prior.pick(setting, *each, "cython")
+    assert_allclose(picked, prior.pick(setting, *each, "reference"), rtol=1e-13)
+    wanted = summary(prior, 30, sizes, 1, u)[:, 1]
+    assert_allclose(picked[0].reshape(2, -1).mean(axis=1), wanted, rtol=1e-3)
+
+
+@pytest.mark.parametrize("prior", MIXTURES, ids=repr)
 @pytest.mark.parametrize("wald", [0.0, 30.0, 2000.0])
 def test_nodes_give_the_known_variance_bayes_factor(prior, wald):
     g, log_prior = prior.nodes(500, 3, wald=2000.0)

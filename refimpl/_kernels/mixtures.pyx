@@ -31,21 +31,56 @@ cdef struct Nodes:  # four values of g
     vec inverse, shrinkage
     vec log_prior  # with the charge for the model's size
     vec log_tilt  # of shrinkage squared, whose mean may lie elsewhere than the mass
-    vec log_weight
+    vec weight
+
+
+cdef struct Window:  # the blocks of nodes that matter to a model
+    Py_ssize_t start, peak, stop
+    double top  # the log of the largest weight, of which the nodes hold shares
 
 
 def over_g(const double[:, :] g, const double[:, :] log_prior, Py_ssize_t n,
            const Py_ssize_t[:] size, const Py_ssize_t[:] forced, const Py_ssize_t[:] law,
            const double[:] u):
-    cdef Py_ssize_t blocks = (g.shape[1] + LANES - 1) // LANES, i, peak = blocks // 2
+    cdef Py_ssize_t blocks = (g.shape[1] + LANES - 1) // LANES, i
     cdef double[::1] memory = np.empty(5 * LANES * blocks)
     cdef double[:, ::1] out = np.empty((u.shape[0], 4))
     cdef Nodes* nodes = <Nodes*> &memory[0]
+    cdef Window window = Window(0, blocks // 2, 0, 0)
     with nogil:
         for i in range(u.shape[0]):
             if i == 0 or law[i] != law[i - 1]:
                 _prepare(nodes, g[law[i]], log_prior[law[i]], size[law[i]])
-            peak = _walk(nodes, blocks, peak, u[i], n - forced[law[i]], &out[i, 0])
+            _weigh(nodes, blocks, &window, u[i], n - forced[law[i]])
+            _summarise(nodes, &window, u[i], n - forced[law[i]], &out[i, 0])
+    return np.asarray(out)
+
+
+def pick_g(const double[:, :] g, const double[:, :] log_prior, Py_ssize_t n,
+           const Py_ssize_t[:] size, const Py_ssize_t[:] forced, const Py_ssize_t[:] law,
+           const double[:] u, const double[:] quantiles):
+    cdef Py_ssize_t blocks = (g.shape[1] + LANES - 1) // LANES, i, j, b, below, count = 0
+    cdef double[::1] memory = np.empty(5 * LANES * blocks), running = np.empty(LANES * blocks)
+    cdef double[::1] out = np.empty(u.shape[0])
+    cdef Nodes* nodes = <Nodes*> &memory[0]
+    cdef Window window = Window(0, blocks // 2, 0, 0)
+    cdef double total = 0
+    with nogil:
+        for i in range(u.shape[0]):
+            if i == 0 or law[i] != law[i - 1]:
+                _prepare(nodes, g[law[i]], log_prior[law[i]], size[law[i]])
+            if i == 0 or law[i] != law[i - 1] or u[i] != u[i - 1]:
+                _weigh(nodes, blocks, &window, u[i], n - forced[law[i]])
+                total, count = 0, 0
+                for b in range(window.start, window.stop):
+                    for j in range(LANES):
+                        total += lane(nodes[b].weight, j)
+                        running[count] = total
+                        count += 1
+            below = LANES * window.start
+            for j in range(count - 1):
+                below += running[j] < quantiles[i] * total
+            out[i] = g[law[i], min(below, g.shape[1] - 1)]
     return np.asarray(out)
 
 
@@ -65,34 +100,41 @@ cdef void _prepare(Nodes* nodes, const double[:] g, const double[:] log_prior,
         nodes[b].log_tilt = splat(-2) * log_g
 
 
-cdef Py_ssize_t _walk(Nodes* nodes, Py_ssize_t blocks, Py_ssize_t start, double u, double freedom,
-                      double* out) noexcept nogil:
-    """Write one model's summary, and return the block in which its weights peak."""
-    cdef Py_ssize_t b, side, peak = start
+cdef void _weigh(Nodes* nodes, Py_ssize_t blocks, Window* window, double u,
+                 double freedom) noexcept nogil:
+    """Move the window to this model, and give its nodes their weights."""
+    cdef Py_ssize_t b, side, start = window.peak
     cdef Py_ssize_t[2] ends
     cdef double top = -INFINITY, tilted_top = -INFINITY, here, tilted
-    cdef vec logs, weight, total = splat(0), first = splat(0), second = splat(0)
+    cdef vec logs
     for side in range(2):
         b = start - side
         while 0 <= b < blocks:
             logs = vlog1p(splat(1 - u) / (nodes[b].inverse + splat(u)))
-            nodes[b].log_weight = logs = nodes[b].log_prior + splat(freedom / 2) * logs
+            nodes[b].weight = logs = nodes[b].log_prior + splat(freedom / 2) * logs
             here, tilted = lane_max(logs), lane_max(logs + nodes[b].log_tilt)
             if here < top - NEGLIGIBLE and tilted < tilted_top - NEGLIGIBLE:
                 break
-            peak = b if here > top else peak
+            window.peak = b if here > top else window.peak
             top, tilted_top = max(top, here), max(tilted_top, tilted)
             b += 1 - 2 * side
         ends[side] = b
-    for b in range(ends[1] + 1, ends[0]):
-        weight = vexp(nodes[b].log_weight - splat(top))
-        total = total + weight
-        weight = weight * nodes[b].shrinkage
-        first, second = first + weight, second + weight * nodes[b].shrinkage
-    here = lane_sum(total)
-    out[0], out[1], out[2] = top + log(here), lane_sum(first) / here, lane_sum(second) / here
+    window.start, window.stop, window.top = ends[1] + 1, ends[0], top
+    for b in range(window.start, window.stop):
+        nodes[b].weight = vexp(nodes[b].weight - splat(top))
+
+
+cdef void _summarise(const Nodes* nodes, const Window* window, double u, double freedom,
+                     double* out) noexcept nogil:
+    cdef vec total = splat(0), first = splat(0), second = splat(0)
+    cdef Py_ssize_t b
+    for b in range(window.start, window.stop):
+        total = total + nodes[b].weight
+        first = first + nodes[b].weight * nodes[b].shrinkage
+        second = second + nodes[b].weight * nodes[b].shrinkage * nodes[b].shrinkage
+    cdef double mass = lane_sum(total)
+    out[0], out[1], out[2] = window.top + log(mass), lane_sum(first) / mass, lane_sum(second) / mass
     out[3] = (u * (1 - out[1]) + (1 - u) * (out[1] - out[2])) / (freedom - 2)
-    return peak
 
 
 cdef struct Model:  # R, D and C are over a

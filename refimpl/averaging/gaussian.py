@@ -16,7 +16,6 @@ from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
 from refimpl.problem import Problem
 from refimpl.reference.least_squares import Fits
 from refimpl.reference.moments import Moments, mix
-from refimpl.reference.quadrature import normalized
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 
@@ -185,19 +184,9 @@ class GaussianScorer(Scorer):
 
     def components(self, fits: Fits, model: Ints, quantiles: Floats) -> Floats:
         """Rows of 1 - shrinkage, spread, shape and scale, at quantiles of each model's mixture."""
-        result = np.empty((4, len(model)))
-        for rank in np.unique(fits.rank).tolist():
-            draws = np.flatnonzero(fits.rank[model] == rank)
-            members, row = np.unique(model[draws], return_inverse=True)
-            if not len(members):
-                continue
-            posterior = self.prior.conditional(self.setting, rank, fits.residual[members])
-            shares = normalized(posterior.log_weight)[1]
-            # One search serves all rows, as each row's cumulative shares take up one unit.
-            found = np.searchsorted(np.cumsum(shares), row + quantiles[draws])
-            column = np.clip(found - row * shares.shape[1], 0, shares.shape[1] - 1)
-            fields = 1 - posterior.shrinkage, posterior.spread, posterior.shape, posterior.scale
-            result[:, draws] = [np.broadcast_to(f, shares.shape)[row, column] for f in fields]
+        sizes, u = fits.rank[model], fits.residual[model]
+        result = self.prior.pick(self.setting, sizes, u, quantiles, self.backend)
+        result[0] = 1 - result[0]
         return result
 
     def _summaries(self, fits: Fits) -> Floats:

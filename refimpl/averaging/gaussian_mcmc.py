@@ -80,7 +80,9 @@ class _Advance:
     def table(self, max_rank: int, least: float) -> Table:
         if (max_rank, least) not in self.tables:
             prior, setting = self.scorer.prior, self.scorer.setting
-            self.tables[max_rank, least] = tabulate(prior, setting, max_rank, least)
+            self.tables[max_rank, least] = tabulate(
+                prior, setting, max_rank, least, self.scorer.backend
+            )
         return self.tables[max_rank, least]
 
     def steps(self, model: Bools) -> int:
@@ -109,7 +111,7 @@ def sample_gaussian(
 
     starts = _starting_models(space, scorer, rng)
     rank = min(scorer.max_rank, max(32, 2 * int(scorer.fit(starts, solve=False)[1].rank.max())))
-    table = tabulate(scorer.prior, scorer.setting, rank, 1e-3)
+    table = tabulate(scorer.prior, scorer.setting, rank, 1e-3, scorer.backend)
     target = Target(
         columns=reduced.columns if len(order) == space.terms else reduced.columns[order],
         owners=space.owners[order],

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from refimpl._types import Backend, Floats
+from refimpl._types import Backend, Floats, Ints
 from refimpl.errors import AccuracyWarning
 from refimpl.priors.base import ResidualPrior, Setting
 from refimpl.reference.table import DEGREE, Table
@@ -16,6 +16,7 @@ from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _PLACES = (chebpts1(DEGREE + 1) + 1) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_PLACES, increasing=True))
+_MOST_POINTS = 192
 _RELATIVE = 2e-9  # error allowed in the three moments; the log marginal likelihood gets 1e-10
 
 
@@ -44,39 +45,52 @@ def tabulate(
     octave = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     stretch = np.clip(ends[rank_of - 1] / 2.0**octave, 1 + 1e-12, 2)  # the last octave is partial
 
-    def sample(points: int) -> Floats:
-        v = 2.0 ** octave[:, None] * stretch[:, None] ** ((chebpts1(points) + 1) / 2)
-        k = (v - 1) * odds[rank_of - 1, None]
-        u = ((1 + k * pole) / (1 + k)).ravel()
-        values = prior.summarise(setting, rank_of.repeat(points), u, backend)
-        return values.reshape(len(octave), points, 4)
-
-    for points in (10 if setting.n < 500 else 12, 20, 40, 80, 160):
-        values = sample(points)
-        series = _to_chebyshev(points) @ (values - values[:, :1])
+    def sample(octaves: Ints, points: int) -> Floats:
+        """The Chebyshev series of the four functions in some octaves."""
+        nodes, to_series = _chebyshev(points)
+        v = 2.0 ** octave[octaves, None] * stretch[octaves, None] ** nodes
+        k = (v - 1) * odds[rank_of[octaves] - 1, None]
+        u, sizes = (1 + k * pole) / (1 + k), rank_of[octaves].repeat(points)
+        values = prior.summarise(setting, sizes, u.ravel(), backend).reshape(-1, points, 4)
+        series = to_series @ (values - values[:, :1])
         series[:, 0] += values[:, 0]
-        allowed = _RELATIVE * np.abs(series[:, 0]) + 1e-300
-        allowed[:, 0] = 1e-10 + 2e-15 * (setting.n + np.abs(series[:, 0, 0]))
-        if (roughness := (np.abs(series[:, -1]) / allowed).max(initial=0)) <= 5:
-            break
+        return series
+
+    series = sample(np.arange(len(octave)), 12)
+    allowed = _RELATIVE * np.abs(series[:, 0]) + 1e-300
+    allowed[:, 0] = 1e-10 + 2e-15 * (setting.n + np.abs(series[:, 0, 0]))
+    # A residual is rounded too, and close to the pole few digits of u - pole are left.
+    blur = 1e-15 * pole / (1 - pole) * (1 + 2.0 ** (octave + 1) * odds[rank_of - 1])
+    blur /= np.log2(stretch)
+    allowed += blur[:, None] * np.abs(series[:, 1:3]).sum(axis=1)
+    roughness = (np.abs(series[:, -1]) / allowed).max(axis=1)
+    while len(rough := np.flatnonzero(roughness > 5)) and series.shape[1] < _MOST_POINTS:
+        series = np.hstack([series, np.zeros(series.shape)])
+        series[rough] = sample(rough, series.shape[1])
+        roughness[rough] = (np.abs(series[rough, -1]) / allowed[rough]).max(axis=1)
 
     # The error at a cell's edge is the largest, and halving the cells divides it by 64.
-    edges = _evaluate(series, stretch, np.zeros((len(octave), 1)))
-    excess = np.abs(_cells(series, stretch, 2, first=True)[:, 0, 0] - edges[:, 0]) / allowed
+    edges = (-1.0) ** np.arange(series.shape[1]) @ series
+    excess = (np.abs(_cells(series, stretch, 2, 1)[:, 0, 0] - edges) / allowed).max(axis=1)
     bits = min(7, 2 + int(np.ceil(np.log2(excess.max(initial=1.0)) / (DEGREE + 0.5))))
-    if (error := 1e-10 * max(roughness, excess.max(initial=0) / 64 ** (bits - 2))) > 1e-6:
-        message = f"{prior} changes too abruptly to tabulate: errors may reach {error:.0e}."
-        warnings.warn(message, AccuracyWarning, stacklevel=2)
+    _warn_if_abrupt(prior, 1e-10 * np.maximum(roughness, excess / 64 ** (bits - 2)), edges[:, 0])
 
     # One octave more than is needed catches a residual that rounding takes past the end.
-    cells = _cells(series, stretch, bits)
     table = _aligned_zeros((max_rank + 1, counts.max(initial=1) + 1, 2**bits, DEGREE + 1, 4))
-    table[rank_of, octave] = cells
-    last = np.cumsum(counts) - 1
-    table[ranks, counts, 0, 0] = series[last].sum(axis=1)
+    table[rank_of, octave] = _cells(series, stretch, bits, 2**bits)
+    table[ranks, counts, 0, 0] = series[np.cumsum(counts) - 1].sum(axis=1)
     table[0, :, :, 0] = prior.summarise(setting, np.zeros(1, np.intp), np.ones(1), backend)[0]
     table = table.reshape(max_rank + 1, -1, DEGREE + 1, 4)
     return Table(table, bits, multiple, freedom, pole, floor)
+
+
+def _warn_if_abrupt(prior: ResidualPrior, errors: Floats, log_marginals: Floats) -> None:
+    """Far below the best log marginal likelihood, a prior's own rounding error grows as the square
+    of the distance. That is no fault of the table, and such models have no weight."""
+    distance = log_marginals.max(initial=-np.inf) - log_marginals
+    if (error := (errors / (1 + distance / 100) ** 2).max(initial=0)) > 1e-6:
+        message = f"{prior} changes too abruptly to tabulate: errors may reach {error:.0e}."
+        warnings.warn(message, AccuracyWarning, stacklevel=3)
 
 
 def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
@@ -86,24 +100,34 @@ def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
 
 
 @cache
-def _to_chebyshev(points: int) -> Floats:
-    return np.linalg.inv(chebvander(chebpts1(points), points - 1)).astype(float)
+def _chebyshev(points: int) -> tuple[Floats, Floats]:
+    """Nodes between 0 and 1, and the matrix that takes values there to a series."""
+    x = chebpts1(points)
+    return (x + 1) / 2, np.linalg.inv(chebvander(x, points - 1)).astype(float)
 
 
-def _evaluate(series: Floats, stretch: Floats, offsets: Floats) -> Floats:
-    """Each octave's interpolant at 1 + offsets times the octave's start."""
-    x = np.minimum(2 * np.log1p(offsets) / np.log(stretch)[:, None] - 1, 1)
-    return chebvander(x, series.shape[1] - 1) @ series
+def _cells(series: Floats, stretch: Floats, bits: int, count: int) -> Floats:
+    """Polynomials for the first `count` cells of each octave. Whole octaves share one matrix."""
+    cells = _whole_octave(series.shape[1], bits, count) @ series
+    cells = cells.reshape(len(series), count, DEGREE + 1, 4)
+    partial = stretch < 2
+    cells[partial] = _interpolate(series[partial], stretch[partial], bits, count)
+    return cells
 
 
-def _cells(series: Floats, stretch: Floats, bits: int, first: bool = False) -> Floats:
-    """Polynomials for the cells of each octave, or only for its first, where they are worst."""
-    starts = np.arange(1 if first else 2**bits)
+@cache
+def _whole_octave(points: int, bits: int, count: int) -> Floats:
+    return _interpolate(np.eye(points)[None], np.full(1, 2.0), bits, count).reshape(-1, points)
+
+
+def _interpolate(series: Floats, stretch: Floats, bits: int, count: int) -> Floats:
+    """By octave, cell, power and function: polynomials through the series within each cell."""
+    starts = np.arange(count)
     reach = np.clip((stretch[:, None] - 1) * 2**bits - starts, 1e-9, 1)[..., None]
     offsets = (starts[:, None] + reach * _PLACES) / 2**bits
-    shape = (len(series), len(starts), DEGREE + 1, 4)
-    values = _evaluate(series, stretch, offsets.reshape(shape[0], shape[1] * shape[2]))
-    values = values.reshape(shape)
+    x = np.minimum(2 * np.log1p(offsets) / np.log(stretch)[:, None, None] - 1, 1)
+    values = chebvander(x.reshape(len(x), count * len(_PLACES)), series.shape[1] - 1) @ series
+    values = values.reshape(*x.shape, series.shape[2])
     powers = _TO_POWERS @ (values - values[:, :, :1])
     powers /= (reach ** np.arange(DEGREE + 1))[..., None]
     powers[:, :, 0] += values[:, :, 0]

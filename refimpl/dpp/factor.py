@@ -226,7 +226,7 @@ def _independent_rows(V: Array) -> Array:
     live = V.any(axis=0)
     if len(V) > live.sum():
         R = np.linalg.qr(V[:, live], mode="r") if live.any() else V[:0, :0]
-        V = np.zeros((len(R), len(live)))
+        V = np.zeros((len(R), V.shape[1]))
         V[:, live] = R
     if _is_conditioned(V @ V.T):
         return V

@@ -11,7 +11,7 @@ import numpy as np
 
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.problem import Problem
-from refimpl.reference.mixtures import Conditional, summary
+from refimpl.reference.mixtures import Conditional, at_quantiles, summary
 from refimpl.reference.moments import Moments, mix
 
 
@@ -67,6 +67,18 @@ class ResidualPrior(Prior, ABC):
         for rows in batches(np.arange(len(u)), 1024):
             posterior = self.conditional(setting, sizes[rows, None], u[rows])
             result[rows] = summary(posterior, self.plug_in)
+        return result
+
+    def pick(
+        self, setting: Setting, sizes: Ints, u: Floats, quantiles: Floats, backend: Backend
+    ) -> Floats:
+        """Rows of shrinkage, spread, shape and scale, at a quantile of each model's components."""
+        result = np.empty((4, len(u)))
+        for rows in batches(sizes, 1):
+            distinct, row = np.unique(u[rows], return_inverse=True)
+            log_weight, *fields = self.conditional(setting, int(sizes[rows[0]]), distinct)
+            place = row, at_quantiles(log_weight, row, quantiles[rows])
+            result[:, rows] = [np.broadcast_to(f, log_weight.shape)[place] for f in fields]
         return result
 
     def tuned(self, setting: Setting, average: Callable[[ResidualPrior], float]) -> ResidualPrior:

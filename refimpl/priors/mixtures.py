@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from refimpl.priors.base import Setting, batches
 from refimpl.priors.g_prior import GLaw, GPrior
 from refimpl.reference import g_priors
 from refimpl.reference.mixtures import Conditional, given_g
-from refimpl.reference.quadrature import lattice, spans
+from refimpl.reference.quadrature import lattice
 
 
 class GMixture(GLaw):
@@ -53,11 +54,7 @@ class GMixture(GLaw):
     def conditional(self, setting: Setting, size: int, u: Floats) -> Conditional:
         n, forced = setting.n, setting.forced
         g, log_prior = self.nodes(n, size, forced=forced, wald=n / u.min())
-        # The posterior of g moves right as u falls, so its two ends bracket the nodes that matter.
-        ends = given_g(g, log_prior, np.array([u.max(), u.min()]), n, size, forced)
-        first, last = spans(ends.log_weight, -2 * np.log1p(g))
-        kept = slice(first.min(), last.max())
-        return given_g(g[kept], log_prior[kept], u, n, size, forced)
+        return given_g(g, log_prior, u, n, size, forced)
 
     def summarise(self, setting: Setting, sizes: Ints, u: Floats, backend: Backend) -> Floats:
         return self.against(setting.n, np.full_like(sizes, setting.forced), sizes, u, backend)
@@ -65,17 +62,28 @@ class GMixture(GLaw):
     def against(self, n: int, forced: Ints, sizes: Ints, u: Floats, backend: Backend) -> Floats:
         """`summarise` against `forced` flat columns, a number that may change with the size."""
         result = np.zeros((len(u), 4))
-        for rows in batches(sizes, 32):  # similar sizes share their nodes
-            if not len(rows := rows[sizes[rows] > 0]):
-                continue
-            fresh = np.diff(sizes[rows], prepend=0) > 0
-            size, flat, law = sizes[rows[fresh]], forced[rows[fresh]], fresh.cumsum() - 1
-            rule = self.nodes(n, size[:, None], forced=flat[:, None], wald=n / u[rows].min())
-            g, log_prior, _ = np.broadcast_arrays(*rule, size[:, None])
-            result[rows] = twin("mixtures", backend).over_g(
-                g, log_prior, n, size, flat, law, u[rows]
-            )
+        for rows, laws in self._laws(n, forced, sizes, u):
+            result[rows] = twin("mixtures", backend).over_g(*laws)
         return result
+
+    def pick(
+        self, setting: Setting, sizes: Ints, u: Floats, quantiles: Floats, backend: Backend
+    ) -> Floats:
+        n, forced, g = setting.n, setting.forced, np.ones(len(u))
+        for rows, laws in self._laws(n, np.full_like(sizes, forced), sizes, u):
+            g[rows] = twin("mixtures", backend).pick_g(*laws, quantiles[rows])
+        fields = given_g(g[:, None], 0, u, n, sizes[:, None], forced)[1:]
+        return np.array(np.broadcast_arrays(*fields))[..., 0]
+
+    def _laws(self, n: int, forced: Ints, sizes: Ints, u: Floats) -> Iterator[tuple[Ints, tuple]]:
+        """Batches of models that have slopes and share their nodes, with the kernel's arguments."""
+        for batch in batches(sizes, 32):
+            if len(rows := batch[sizes[batch] > 0]):
+                fresh = np.diff(sizes[rows], prepend=0) > 0
+                size, flat, law = sizes[rows[fresh]], forced[rows[fresh]], fresh.cumsum() - 1
+                rule = self.nodes(n, size[:, None], forced=flat[:, None], wald=n / u[rows].min())
+                g, log_prior, _ = np.broadcast_arrays(*rule, size[:, None])
+                yield rows, (g, log_prior, n, size, flat, law, u[rows])
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,13 @@ def summary(posterior: Conditional, plug_in: bool = False) -> Floats:
     return np.column_stack([log_total, *means])
 
 
+def at_quantiles(log_weight: Floats, row: Ints, quantiles: Floats) -> Ints:
+    """For each i, the component at which the shares of `row[i]` add up to `quantiles[i]`."""
+    shares = normalized(log_weight)[1]
+    found = np.searchsorted(np.cumsum(shares), row + quantiles)  # each row takes up one unit
+    return np.clip(found - row * shares.shape[1], 0, shares.shape[1] - 1)
+
+
 def given_g(g: Any, log_prior: Any, u: Floats, n: int, size: Any, forced: Any) -> Conditional:
     """The g-prior's posterior for each g, with σ² in units of the forced columns' RSS."""
     u, shrinkage = u[:, None], 1 / (1 + g)
@@ -51,6 +58,21 @@ def over_g(
 ) -> Floats:
     """The summary at each u[i] under law[i]. A law is a row of g, log_prior, size and forced."""
     return summary(given_g(g[law], log_prior[law], u, n, size[law, None], forced[law, None]))
+
+
+def pick_g(
+    g: Floats,
+    log_prior: Floats,
+    n: int,
+    size: Ints,
+    forced: Ints,
+    law: Ints,
+    u: Floats,
+    quantiles: Floats,
+) -> Floats:
+    """A quantile of the posterior of g at each u[i]. The other arguments are those of `over_g`."""
+    posterior = given_g(g[law], log_prior[law], u, n, size[law, None], forced[law, None])
+    return g[law, at_quantiles(posterior.log_weight, np.arange(len(u)), quantiles)]
 
 
 def reach_of_w(
