@@ -25,6 +25,12 @@ def thread_count(n_jobs: int) -> int:
     return n_jobs if n_jobs > 0 else max(1, (cores or 1) + 1 + n_jobs)
 
 
+def chunks(count: int, width: int, cells: int = 2**17) -> list[slice]:
+    """Slices of range(count), so short that an array `width` wide stays in cache."""
+    step = max(1, cells // max(1, width))
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
 def ordered_map(
     function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int
 ) -> Iterator[Result]:

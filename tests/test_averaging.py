@@ -5,15 +5,16 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import refimpl as ri
+from refimpl import intervals
 from refimpl._kernels import quantiles as fast_quantiles
-from refimpl.averaging import prediction
 from refimpl.model_priors import BetaBinomial, Uniform
 from refimpl.priors import BIC, GPrior, HyperG, HyperGN, ZellnerSiow
 from refimpl.reference import quantiles as slow_quantiles
+from refimpl.reference.least_squares import fit_subsets
 
 HALD, CRIME, BIRTHS = map(ri.datasets.load, ["hald", "uscrime", "birthwt"])
 
@@ -111,7 +112,7 @@ def test_the_short_cut_for_intervals_agrees_with_the_long_way(monkeypatch):
     fit = ri.bma(X, X @ np.linspace(0, 0.1, 12) + rng.normal(size=3000))
     new = X[:60] * np.geomspace(0.3, 30, 60)[:, None]
     short = fit.predict(new, interval=0.95)
-    monkeypatch.setattr(prediction, "_FEW", prediction._MANY - 1)
+    monkeypatch.setattr(intervals, "_SHORT", {})
     error = (short - fit.predict(new, interval=0.95)).abs().max(axis=1) / (
         short.upper - short.lower
     )
@@ -139,6 +140,29 @@ def test_mixture_quantiles(twin, probability):
         law = stats.t(freedom, location[row], scale[row])
         truth = optimize.brentq(lambda x, law=law: law.cdf(x) @ weights - probability, -1e6, 1e6)
         assert found == pytest.approx(truth, rel=1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("twin", [slow_quantiles, fast_quantiles])
+@pytest.mark.parametrize("count", [1, 2, 7, 1001])
+def test_sample_quantiles(twin, count):
+    rng = np.random.default_rng(count)
+    x = rng.normal(size=count)
+    values = np.array([x, x.round(), 0 * x, np.exp(60 * x), 1e9 + 1e-6 * x])
+    repeats, levels = rng.integers(1, 5, count), np.array([1e-9, 0.0501, 0.4999, 1 - 1e-9])
+    truth = np.quantile(values.repeat(repeats, axis=1), levels, axis=1, method="inverted_cdf")
+    assert_array_equal(twin.sample_quantiles(values, repeats / repeats.sum(), levels), truth)
+
+
+@pytest.mark.parametrize("twin", [slow_quantiles, fast_quantiles])
+def test_predictive_scales(twin):
+    rng = np.random.default_rng(0)
+    X, new, known = rng.normal(size=(30, 5)) / 9, rng.normal(size=(5, 19)), rng.random((2, 19))
+    chosen, model = np.array([[-1, -1, -1], [4, 0, 2], [3, -1, -1]]), np.array([0, 1, 1, 2])
+    root, multiples = fit_subsets(X.T, X[:, 0], chosen).root, rng.random((4, 3))
+    found = twin.predictive_scales(new, known, chosen, root, model, multiples)
+    for k, S in enumerate([[], [4, 0, 2], [4, 0, 2], [3]]):
+        leverage = np.diag(new[S].T @ np.linalg.solve(X[:, S].T @ X[:, S], new[S]))
+        assert_allclose(found[:, k] ** 2, multiples[k] @ np.vstack([known, leverage]))
 
 
 def test_a_size_limit_of_zero_leaves_the_mean():

@@ -1,5 +1,3 @@
-from refimpl._types import Floats
-
-def mixture_quantile(
-    location: Floats, scale: Floats, freedom: Floats, weights: Floats, probability: float
-) -> Floats: ...
+from refimpl.reference.quantiles import mixture_quantile as mixture_quantile
+from refimpl.reference.quantiles import predictive_scales as predictive_scales
+from refimpl.reference.quantiles import sample_quantiles as sample_quantiles

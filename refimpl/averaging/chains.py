@@ -12,10 +12,11 @@ import numpy as np
 from refimpl._parallel import ordered_map, progress_bar
 from refimpl._types import Array, Bools, Floats, Ints
 from refimpl.averaging.listing import coefficient_moments, log_weights
-from refimpl.averaging.posterior import Posterior, Run, thin
+from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.space import Space, unpack
 from refimpl.priors.base import Scorer
 from refimpl.reference.birth_death import Batch
+from refimpl.reference.moments import thin
 
 CHAINS = 4
 ROUND = 8  # batches from each chain

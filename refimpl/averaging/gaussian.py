@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from refimpl._backend import twin
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.averaging.geometry import Reduced
 from refimpl.averaging.space import padded
@@ -157,15 +158,18 @@ class GaussianScorer(Scorer):
         model = np.repeat(np.arange(len(models)), counts)
         kept, spread, shape, scale = self.components(fits, model, rng.random(len(model)))
         variance = scale / rng.gamma(shape)
-        noise = rng.standard_normal((len(model), chosen.shape[1]))
-        slopes = np.einsum("djk,dk->dj", fits.root[model], noise)
-        slopes = kept[:, None] * fits.slopes[model] + np.sqrt(variance * spread)[:, None] * slopes
         rows, lift, place = self.lift(chosen)
-        dense = np.zeros((len(model), 1 + lift.shape[1]))
-        np.put_along_axis(dense, place[model], slopes, axis=1)
         fixed, shrunk = self.forced_parts
         coefficients = fixed + np.outer(kept, shrunk)
-        coefficients[:, rows] += dense[:, 1:] @ lift.T
+        for part in chunks(len(model), max(chosen.shape[1] ** 2, lift.shape[1])):
+            own = model[part]
+            noise = rng.standard_normal((len(own), chosen.shape[1]))
+            noise *= np.sqrt(variance[part] * spread[part])[:, None]
+            slopes = np.einsum("djk,dk->dj", fits.root.take(own, axis=0), noise)
+            slopes += kept[part, None] * fits.slopes.take(own, axis=0)
+            dense = np.zeros((len(own), 1 + lift.shape[1]))
+            np.put_along_axis(dense, place.take(own, axis=0), slopes, axis=1)
+            coefficients[part, rows] += dense[:, 1:] @ lift.T
         sigma = np.sqrt(variance * self.reduced.total)
         width = sigma if self.prior.flat_on_forced else sigma * np.sqrt(spread)
         noise = rng.standard_normal((len(model), len(self.reduced.forced_rows)))

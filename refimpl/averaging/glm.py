@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from refimpl._backend import twin
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.averaging.glm_draws import Laplace
 from refimpl.averaging.glm_laplace import STEADY_G, Mixture, at_maximum, at_modes
-from refimpl.averaging.posterior import Posterior, thin
+from refimpl.averaging.posterior import Posterior
 from refimpl.averaging.space import padded, unpack
 from refimpl.errors import InputError
 from refimpl.families import Family
@@ -20,6 +21,7 @@ from refimpl.priors.base import Prior, Scorer, Scores
 from refimpl.priors.g_prior import Criterion, GLaw
 from refimpl.problem import Problem
 from refimpl.reference.glm_fits import Data, Fits
+from refimpl.reference.moments import thin
 
 LEAST_INFORMATION, LEAST_IF_WIDE = 0.5, 2.0
 """With less Fisher weight than this for each slope, a model's data are as good as separated.
@@ -156,9 +158,8 @@ class GlmScorer(Scorer):
     def _parts(self, models: Bools, solve: bool) -> Iterator[_Part]:
         """Each model once: those that have a posterior at their maximum, then the steady ones."""
         chosen = self._chosen(models)
-        step = max(1, 2**20 // chosen.shape[1] ** (1 + solve))
-        for start in range(0, len(chosen), step):
-            rows = np.arange(start, min(start + step, len(chosen)))
+        for some in chunks(len(chosen), chosen.shape[1] ** (1 + solve), 2**20):
+            rows = np.arange(len(chosen))[some]
             fits = self._fit(chosen[rows], _NO_RIDGE, self._floor, solve)
             possible = fits.rank < self.n
             # If only a few rows are separated, the limit of the marginal likelihood is sound, and

@@ -54,14 +54,3 @@ class Posterior(ABC):
         """How many of the terms each of `models` has."""
         index = np.array(terms, dtype=np.intp)
         return (self.models[:, index // 8] >> (index % 8).astype(np.uint8) & 1).sum(axis=1)
-
-
-def thin(weights: Floats, size: int, start: float = 0.5) -> tuple[Ints, Floats]:
-    """About `size` indices, with weights that keep the totals. Heavy entries stay as they are."""
-    if len(weights) <= size:
-        return np.arange(len(weights)), weights
-    grain = weights.sum() / size
-    light = np.where(weights < grain, weights / grain, 0)
-    hit = np.diff(np.floor(np.cumsum(light) + start), prepend=0) > 0
-    kept = np.flatnonzero(hit | (weights >= grain))
-    return kept, np.maximum(weights[kept], grain)

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
-from refimpl._backend import twin
-from refimpl._types import Bools, Floats, Ints
+from refimpl._types import Array, Floats
 from refimpl.averaging.engine import Fitted
 from refimpl.averaging.gaussian import GaussianScorer
 from refimpl.averaging.listing import split
-from refimpl.averaging.posterior import thin
+from refimpl.averaging.posterior import Posterior
 from refimpl.averaging.space import unpack
 from refimpl.families import Family
+from refimpl.intervals import Mixture, Sample
+from refimpl.reference.moments import thin
 
-_FEW, _MANY = 32, 1024  # models in the mixture that gives an interval
-_STRATA = 32  # the most values of g for one of them
+_MODELS = 1024  # in the mixture that gives an interval; for hard rows, up to 16 times as many
 _DRAWS = 8000  # behind an interval where the prior has no closed form
-
-Locate: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Floats]]
-"""From rows and their precisions to the locations and scales of a mixture's components."""
 
 
 def draw(fitted: Fitted, count: int, rng: np.random.Generator) -> tuple[Floats, Floats | None]:
@@ -48,137 +43,90 @@ class Predictor:
 
     fitted: Fitted
     family: Family
-    _mixtures: dict[int, tuple[Floats, Floats, Locate]] = field(default_factory=dict)
+    n_jobs: int
 
     def mean(self, X: Floats, offset: Floats) -> Floats:
         """The average over models of the inverse link at each one's mean coefficients."""
         if self.family.name == "gaussian":
             mean = self.fitted.posterior.mean
             return X @ mean[1:] + mean[0] + offset
-        total = np.zeros(len(X))
-        for weights, used, means in self._model_means:
-            for rows in _row_chunks(len(X), len(weights)):
-                eta = _with_ones(X[rows], used) @ means.T + offset[rows, None]
-                total[rows] += self.family.mean(eta) @ weights
-        return total
+        return np.sum([part.mean(X, offset, self.family) for part in self._model_means], axis=0)
 
     def quantiles(
         self, X: Floats, offset: Floats, precision: Floats, levels: list[float]
     ) -> Floats:
         """Of a new Gaussian response, or of the mean of another; a row for each level."""
-        result = np.empty((len(levels), len(X)))
-        if self.family.name != "gaussian":
-            used, coefficients, _ = self._draws
-            for part in _row_chunks(len(X), _DRAWS):
-                eta = _with_ones(X[part], used) @ coefficients.T
-                result[:, part] = np.quantile(eta, levels, axis=1)
-            return self.family.mean(result + offset)
-        quantile = twin("quantiles", self.fitted.space.backend).mixture_quantile
-        mean, left = self.mean(X, np.zeros(len(X))), np.arange(len(X))
-        # Where the models all but agree, as they do with many rows, a few stand for them all.
-        short_cut = isinstance(self.fitted.scorer, GaussianScorer) and min(levels) >= 0.004
-        for size in (_FEW, _MANY) if short_cut else (_MANY,):
-            if not len(left):
-                break
-            (weights, freedom, locate), done = self._mixture(size), np.ones(len(left), dtype=bool)
-            for part in _row_chunks(len(left), 8 * len(weights)):
-                rows = left[part]
-                location, scale = locate(X[rows], precision[rows])
-                if size == _FEW:
-                    done[part] = agree = _agree(location - mean[rows, None], scale, weights)
-                    rows, location, scale = rows[agree], location[agree], scale[agree]
-                location -= (location @ weights)[:, None]  # the exact mean replaces the sample's
-                result[:, rows] = [quantile(location, scale, freedom, weights, p) for p in levels]
-            left = left[~done]
-        return result + mean + offset
+        law, how = self._law, (levels, self.fitted.space.backend, self.n_jobs)
+        if isinstance(law, Sample):
+            return self.family.mean(law.quantiles(X, *how) + offset)
+        result = law.quantiles(X, precision, *how)
+        if isinstance(self.fitted.scorer, GaussianScorer):
+            # Far from the data, or far in the tails, rare models set the quantiles.
+            far = law.uncertainty(X, precision)[0] > min(0.5, 20 * min(levels))
+            if far.any():
+                result[:, far] = self._long_law.quantiles(X[far], precision[far], *how)
+        return result + self.mean(X, offset)  # the exact mean replaces the mixture's
 
     @cached_property
-    def _model_means(self) -> list[tuple[Floats, Ints, Floats]]:
-        space, scorer, posterior = self.fitted.space, self.fitted.scorer, self.fitted.posterior
-        heavy = np.flatnonzero(posterior.weights > 1e-10 / len(posterior.weights))
-        kept, weights = thin(posterior.weights[heavy], 2**14)
-        parts = []
-        for chunk in split(np.arange(len(kept)), space, scorer):
-            means = scorer.score(unpack(posterior.models[heavy[kept[chunk]]], space.terms)).mean
-            used = _used(means)
-            parts.append((weights[chunk] / weights.sum(), used, means[:, used]))
-        return parts
+    def _model_means(self) -> list[Sample]:
+        space, scorer = self.fitted.space, self.fitted.scorer
+        models, weights = _thinned(self.fitted.posterior, 2**14, 1e-10)
+        return [
+            Sample.of(weights[part], scorer.score(unpack(models[part], space.terms)).mean)
+            for part in split(np.arange(len(models)), space, scorer)
+        ]
 
     @cached_property
-    def _draws(self) -> tuple[Ints, Floats, Floats | None]:
+    def _law(self) -> Mixture | Sample:
+        if isinstance(self.fitted.scorer, GaussianScorer):
+            return _student_mixture(self.fitted, _MODELS)
         count = min(_DRAWS, 2**25 // len(self.fitted.posterior.mean))
         coefficients, sigma = draw(self.fitted, count, np.random.default_rng(0))
-        used = _used(coefficients)
-        return used, coefficients[:, used], sigma
+        sample = Sample.of(np.full(count, 1 / count), coefficients)
+        return sample if sigma is None else Mixture.of_draws(sample, sigma)
 
-    def _mixture(self, size: int) -> tuple[Floats, Floats, Locate]:
-        if isinstance(self.fitted.scorer, GaussianScorer):
-            if size not in self._mixtures:
-                self._mixtures[size] = _student_mixture(self.fitted, self.fitted.scorer, size)
-            return self._mixtures[size]
-        used, coefficients, sigma = self._draws
-        assert sigma is not None
-
-        def locate(X: Floats, precision: Floats) -> tuple[Floats, Floats]:
-            return _with_ones(X, used) @ coefficients.T, np.outer(precision**-0.5, sigma)
-
-        return np.full(len(sigma), 1 / len(sigma)), np.full(len(sigma), np.inf), locate
-
-    def __getstate__(self) -> dict[str, object]:
-        return {"fitted": self.fitted, "family": self.family, "_mixtures": {}}
+    @cached_property
+    def _long_law(self) -> Mixture:
+        assert isinstance(self._law, Mixture)
+        times = np.clip(2**22 // (self._law.root.size + self._law.sample.coefficients.size), 1, 16)
+        return _student_mixture(self.fitted, _MODELS * int(times))
 
 
-def _student_mixture(
-    fitted: Fitted, scorer: GaussianScorer, size: int
-) -> tuple[Floats, Floats, Locate]:
-    """Given a model and g, a new response follows a t law, so only those two are sampled."""
-    posterior, reduced = fitted.posterior, scorer.reduced
-    heavy = np.flatnonzero(posterior.weights > 1e-7 / len(posterior.weights))
+def _thinned(posterior: Posterior, size: int, negligible: float) -> tuple[Array, Floats]:
+    heavy = np.flatnonzero(posterior.weights > negligible / len(posterior.weights))
     kept, weights = thin(posterior.weights[heavy], size)
-    chosen, fits = scorer.fit(unpack(posterior.models[heavy[kept]], fitted.space.terms))
-    strata = np.clip(np.round(weights * size), 1, _STRATA).astype(np.intp)
-    model = np.repeat(np.arange(len(kept)), strata)
-    starts = np.arange(len(kept)) * (np.sqrt(5) - 1) / 2 % 1  # evenly spread, in any stretch
+    return posterior.models[heavy[kept]], weights / weights.sum()
+
+
+def _student_mixture(fitted: Fitted, size: int) -> Mixture:
+    """Given a model and g, a new response follows a t law, so only those two are sampled."""
+    scorer = fitted.scorer
+    assert isinstance(scorer, GaussianScorer)
+    models, weights = _thinned(fitted.posterior, size, 1e-7)
+    chosen, fits = scorer.fit(unpack(models, fitted.space.terms))
+    strata = np.clip(np.round(weights * size), 1, size // 8).astype(np.intp)
+    model = np.repeat(np.arange(len(models)), strata)
+    starts = (np.arange(len(models)) * (np.sqrt(5) - 1) + 1) / 2 % 1  # even, in any stretch
     place = np.arange(len(model)) - (np.cumsum(strata) - strata - starts)[model]
-    keep, spread, shape, scale = scorer.components(fits, model, place / strata[model])
-    scale = scale / shape * reduced.total
+    kept, spread, shape, scale = scorer.components(fits, model, place / strata[model])
 
-    # Row x's fit and leverage under every model are linear in x @ lift.
-    rows, lift, place = scorer.lift(chosen)
-    slopes = np.zeros((1 + lift.shape[1], len(kept)))
-    slopes[place, np.arange(len(kept))[:, None]] = fits.slopes
-    slopes = (lift @ slopes[1:] + scorer.forced_parts[1][rows, None])[:, model] * keep
-    forced_spread = 1.0 if scorer.prior.flat_on_forced else spread
-
-    def locate(X: Floats, precision: Floats) -> tuple[Floats, Floats]:
-        design = _with_ones(X, rows)
-        coordinates = np.vstack([np.zeros(len(X)), lift.T @ design.T])
-        whitened = fits.root.transpose(0, 2, 1) @ coordinates[place]
-        leverage = np.einsum("mkr,mkr->rm", whitened, whitened)[:, model] / reduced.total
-        forced = np.sum((_with_ones(X, reduced.forced_rows) @ reduced.forced_root) ** 2, axis=1)
-        factor = 1 / precision[:, None] + forced[:, None] * forced_spread + leverage * spread
-        return design @ slopes, np.sqrt(factor * scale)
-
-    return (weights / strata)[model] / weights.sum(), 2 * shape, locate
-
-
-def _agree(errors: Floats, scale: Floats, weights: Floats) -> Bools:
-    """The rows whose components are too alike for their sampling to move a quantile by 0.3%."""
-    typical = (scale @ weights)[:, None]
-    errors = errors / typical
-    alike = errors**2 @ weights / 0.1**2 + (scale / typical - 1) ** 2 @ weights / 0.005**2 < 1
-    return alike & (np.abs(errors @ weights) < 0.01)
-
-
-def _used(coefficients: Floats) -> Ints:
-    return np.union1d([0], np.flatnonzero(coefficients.any(axis=0)))
-
-
-def _with_ones(X: Floats, used: Ints) -> Floats:
-    """The columns of [1 X] that `used` lists, which starts with the ones."""
-    return np.column_stack([np.ones(len(X)), X[:, used[1:] - 1]])
-
-
-def _row_chunks(rows: int, width: int) -> Iterator[slice]:
-    step = max(16, 2**19 // width)
-    return (slice(start, start + step) for start in range(0, rows, step))
+    reduced, (used, lift, place) = scorer.reduced, scorer.lift(chosen)
+    slopes = np.zeros((len(models), 1 + lift.shape[1]))
+    np.put_along_axis(slopes, place, fits.slopes, axis=1)
+    estimates = slopes[:, 1:] @ lift.T + scorer.forced_parts[1][used]
+    forced_root = np.zeros((len(used), len(reduced.forced_rows)))
+    forced_root[np.searchsorted(used, reduced.forced_rows)] = reduced.forced_root
+    noise = scale / shape * reduced.total
+    forced = noise if scorer.prior.flat_on_forced else noise * spread
+    # Each law costs a table, so fractional freedoms share a few: quantiles move by under 0.1%.
+    freedom = np.where(2 * shape % 1, 1000 / np.maximum(np.round(500 / shape), 1), 2 * shape)
+    return Mixture(
+        sample=Sample((weights / strata)[model], used, kept[:, None] * estimates[model]),
+        freedom=freedom,
+        multiples=np.column_stack([noise, forced, scale / shape * spread]),
+        forced_root=forced_root,
+        lift=lift,
+        model=model,
+        chosen=place - 1,
+        root=fits.root,
+    )

@@ -11,10 +11,10 @@ import numpy as np
 from refimpl._backend import twin
 from refimpl._parallel import ordered_map, progress_bar
 from refimpl._types import Array, Backend, Floats
-from refimpl.averaging.posterior import Run, thin
+from refimpl.averaging.posterior import Run
 from refimpl.averaging.tree import bound_branches
 from refimpl.reference.enumeration import LANE_TERMS, Bound, Limits, Node, Sums, Tree
-from refimpl.reference.moments import pool
+from refimpl.reference.moments import pool, thin
 
 SAMPLE = 2**16
 """The size of the weighted sample of models. A space no larger than this is kept whole."""

@@ -1,10 +1,10 @@
-"""Means and variances of a mixture."""
+"""Means and variances of a mixture, and a shorter mixture that stands for it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from refimpl._types import Floats
+from refimpl._types import Floats, Ints
 
 
 class Moments(NamedTuple):
@@ -27,3 +27,14 @@ def mix(weights: Floats, means: Floats, variances: Floats) -> Moments:
 def pool(parts: list[Moments]) -> Moments:
     """The mixture of mixtures."""
     return mix(*map(np.array, zip(*parts, strict=True)))
+
+
+def thin(weights: Floats, size: int, start: float = 0.5) -> tuple[Ints, Floats]:
+    """About `size` indices, with weights that keep the totals. Heavy entries stay as they are."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights
+    grain = weights.sum() / size
+    light = np.where(weights < grain, weights / grain, 0)
+    hit = np.diff(np.floor(np.cumsum(light) + start), prepend=0) > 0
+    kept = np.flatnonzero(hit | (weights >= grain))
+    return kept, np.maximum(weights[kept], grain)

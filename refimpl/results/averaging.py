@@ -47,7 +47,7 @@ class Average:
         self.choices, self.run, self._posterior = choices, run, fitted.posterior
         self._candidates = design.problem.candidates
         self._names = [term.name for term in design.problem.terms]
-        self._predictor = Predictor(fitted, choices.family)
+        self._predictor = Predictor(fitted, choices.family, run.n_jobs)
 
     @property
     def inclusion(self) -> pd.Series:
