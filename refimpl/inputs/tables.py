@@ -60,10 +60,14 @@ def as_frame(data: Any) -> pd.DataFrame:
         frame = _from_other_library(data)
     if frame.columns.inferred_type != "string":
         frame = frame.set_axis([str(label) for label in frame.columns], axis=1)
-    if not frame.columns.is_unique:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
+    require_unique(frame.columns)
     return frame
+
+
+def require_unique(names: pd.Index) -> None:
+    if not names.is_unique:
+        repeated = names[names.duplicated()].unique()
+        raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
 
 
 def as_rows(new: Any, names: Sequence[str]) -> Any:

@@ -1,0 +1,133 @@
+"""Text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from refimpl.errors import InputError
+from refimpl.inputs.files.cells import Column, typed
+from refimpl.inputs.files.header import (
+    HEADER_ROWS,
+    column_names,
+    header_row,
+    no_header,
+    to_frame,
+)
+from refimpl.inputs.messages import listing
+from refimpl.inputs.tables import require_size
+
+_SEPARATORS = ",;\t| "
+_PADDING = re.compile(r'("[^"]*")|^ +| +(?=[ \r\n]|$)', re.MULTILINE)
+
+
+def read_text(
+    content: bytes, targets: Sequence[str], encoding: str, decimal: str | None, na: Sequence[str]
+) -> pd.DataFrame:
+    try:
+        lines = list(
+            islice(io.TextIOWrapper(io.BytesIO(content), encoding, newline=""), HEADER_ROWS)
+        )
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try encoding='cp1252'.") from None
+    lines = [line.removeprefix("\ufeff") for line in lines]
+    seen: list[list[str]] = []
+    for separator in _SEPARATORS:
+        rows, ends = _split(lines, separator)
+        if (k := header_row(rows, targets)) is not None:
+            break
+        seen += rows if separator != " " else []
+    else:
+        raise no_header(seen, targets)
+    header, body = rows[k], [row for row in rows[k + 1 :] if any(row)]
+    if not body:
+        raise InputError("The file has a header but no rows under it.")
+    if separator == " " and not (all(header[1:]) and all(len(r) == len(body[0]) for r in body)):
+        unpadded = _PADDING.sub(r"\1", content.decode(encoding)).encode(encoding)
+        if len(unpadded) < len(content):  # columns that are lined up with spaces
+            return read_text(unpadded, targets, encoding, decimal, na)
+    header = _fitted(header, body[0], separator)
+    options = pyarrow.csv.ReadOptions(
+        use_threads=False,  # with threads, a ragged row does not know its number
+        block_size=min(max(1 << 20, 256 * max(map(len, lines))), 1 << 30),
+        skip_rows=ends[k],
+        column_names=column_names(header),
+        encoding=encoding,
+    )
+    cells, numbers = _read_cells(content, options, separator, na)
+    # Semicolons are the habit of places that write 1.234 for a thousand and more.
+    columns = typed(cells, na, decimal, None if separator == ";" else ".")
+    return to_frame(header, columns.values(), numbers)
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows in some lines, and the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    try:
+        found = [(list(map(str.strip, row)), reader.line_num) for row in reader]
+    except csv.Error:  # with the wrong separator, a wide line is one cell over csv's size limit
+        found = []
+    return [row for row, _ in found], [end for _, end in found]
+
+
+def _fitted(header: list[str], first: list[str], separator: str) -> list[str]:
+    """The header, as wide as the first row where only empty names make the difference."""
+    if not any(header[len(first) :]) and not any(first[len(header) :]):
+        return (header + [""] * len(first))[: len(first)]
+    if len(first) == len(header) + 1 and separator != ",":
+        return ["", *header]  # R's write.table gives its row names no cell in the header
+    return header
+
+
+def _read_cells(
+    content: bytes, options: Any, separator: str, na: Sequence[str]
+) -> tuple[dict[str, Column], np.ndarray]:
+    """The text of each column, and the number of each row in the file."""
+    names, above = options.column_names, options.skip_rows
+    require_size(0, len(names))
+    blank: list[int] = []
+    ragged: list[Any] = []
+
+    def irregular(row: Any) -> str:
+        if row.text.strip().strip(separator):
+            ragged.append(row)
+            return "error"
+        blank.append(row.number - above - 1)
+        return "skip"
+
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            options,
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=irregular,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=["", *na],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        content.decode(options.encoding)  # a wrong encoding has its own message
+        if not ragged:
+            raise InputError(f"The file cannot be split into cells: {error}") from None
+        row = ragged[0]
+        raise InputError(
+            f"Row {row.number} has {row.actual_columns} cells but the header has {len(names)}: "
+            f"{listing([row.text])}. Correct or remove that row."
+        ) from None
+    numbers = above + 1 + np.delete(np.arange(len(table) + len(blank)), blank)
+    return dict(zip(names, table.columns, strict=True)), numbers
