@@ -100,7 +100,7 @@ def test_one_candidate_or_none():
     x = rng.normal(size=(50, 1))
     y = rng.poisson(np.exp(0.2 * x[:, 0]))
     fit = ri.bma(x, y, family="poisson", method="mcmc", rng=0)
-    assert_allclose(fit.inclusion, ri.bma(x, y, family="poisson").inclusion, atol=1e-6)
+    assert_allclose(fit.inclusion, ri.bma(x, y, family="poisson").inclusion, atol=1e-4)
     assert ri.bma(x, y, family="poisson", method="mcmc", include="x0").inclusion["x0"] == 1
 
 

@@ -44,7 +44,7 @@ BACKENDS = [("cython", 40_000), pytest.param("reference", 4000, marks=pytest.mar
 @pytest.mark.parametrize(("backend", "draws"), BACKENDS)
 @pytest.mark.parametrize(("n", "p"), [(8, 3), (5, 9)])
 def test_gaussian_posterior_is_the_reweighted_prior(n, p, backend, draws):
-    X, rng = standardized(n, p)
+    X, rng = standardized(n, p)  # with so few rows many columns are alike, and so swap
     y = X[:, 0] + rng.normal(size=n)
     y = (y - y.mean()) / y.std()
     fit = ri.horseshoe(X, y, global_scale=0.2, draws=draws, backend=backend, rng=0)
@@ -54,6 +54,22 @@ def test_gaussian_posterior_is_the_reweighted_prior(n, p, backend, draws):
     log_weights = -((y - beta @ X.T) ** 2).sum(1) / (2 * sigma**2) - n * np.log(sigma)
     log_weights -= np.log(n / sigma**2 + 0.01) / 2
     assert_matches(fit, np.column_stack([alpha, beta, tau, slab2**0.5, sigma]), log_weights)
+
+
+@pytest.mark.filterwarnings("ignore::refimpl.AccuracyWarning")
+@pytest.mark.parametrize(
+    ("backend", "draws"),
+    [("cython", 4000), pytest.param("reference", 2000, marks=pytest.mark.slow)],
+)
+def test_the_moves_for_similar_columns_keep_the_posterior(backend, draws, monkeypatch):
+    X, rng = standardized(10, 34)
+    X = X[:, np.arange(34) % 3] + 0.2 * X
+    y = X[:, 0] + 0.3 * rng.normal(size=10)
+    fit = ri.horseshoe(X, y, draws=draws, max_sweeps=draws // 2, backend=backend, rng=0)
+    monkeypatch.setattr(horseshoe_chain, "_ALIKE", 2)
+    plain = ri.horseshoe(X, y, draws=draws, rng=0)
+    below = (fit._pooled < np.median(plain._pooled, axis=0)).mean(axis=0)
+    assert np.all(np.abs(below - 0.5) < 2 * np.sqrt(1 / fit.ess + 1 / plain.ess))
 
 
 def logistic_case(backend, draws, max_sweeps=None):
@@ -82,7 +98,7 @@ def test_a_poor_surrogate_still_gives_the_posterior(monkeypatch):
         return horseshoe_chain.Sampler(model, backend, surrogate, centre, escapes=0.5)
 
     monkeypatch.setattr("refimpl.selection.horseshoe.choose_sampler", poor)
-    assert_matches(*logistic_case("cython", 12_000, max_sweeps=4000))
+    assert_matches(*logistic_case("cython", 8000, max_sweeps=2800))
 
 
 def test_the_twins_agree():

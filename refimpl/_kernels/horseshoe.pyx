@@ -1,17 +1,18 @@
 """The horseshoe's Gibbs sampler.
 
 It has its twin's stationary law, but other random numbers, and it departs from it for speed: the
-residual is carried from move to move; a sweep runs forward or backward, not in any order; a
-slope that the data barely see takes its proposal from the prior alone; and the block is factored
-by Cholesky.
+residual is carried from move to move; each move computes only the terms of the density that it
+changes; a sweep runs forward or backward, not in any order, and repeats the cheap moves of τ; a
+slope that the data barely see takes its proposal from the prior alone; and a block is factored by
+Cholesky, or left to the other moves if that would lose too many digits.
 """
 
 import numpy as np
 
-from refimpl.reference.horseshoe import PIVOT_TOLERANCE
+from refimpl.reference import horseshoe_moves
 
 from cython cimport final
-from libc.math cimport exp, fabs, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.string cimport memcpy
 
 from refimpl._kernels.blas cimport lower_gram
@@ -23,6 +24,10 @@ from refimpl._kernels.simd cimport lane_sum, load, splat, vec, vlog
 
 cdef enum:
     TAU, SLAB, SIGMA
+
+cdef double PIVOT_TOLERANCE = 1e-12
+cdef Py_ssize_t SWAPPED = horseshoe_moves.SWAPPED, SWAPS = horseshoe_moves.SWAPS
+cdef Py_ssize_t COLLAPSED = horseshoe_moves.COLLAPSED
 
 
 def polya_gamma(const double[::1] trials, const double[::1] eta, rng):
@@ -48,36 +53,36 @@ cdef class _Chain:
     cdef const double[:, ::1] columns, gram, X
     cdef const double[::1] y, trials, offset
     cdef double[:, ::1] weighted
-    cdef double[::1] beta, scales, hyper, residual, norms, trial_residual, moved, slopes
+    cdef double[::1] beta, scales, hyper, residual, norms, old_residual, old_scales, old_beta, step
     cdef double[::1] gathered, factor
     cdef Py_ssize_t[::1] block
-    cdef Py_ssize_t n, p, fixed, largest
-    cdef double rows, left_over, global_scale, slab_scale, slab_df, tolerance, squares
+    cdef const Py_ssize_t[:, ::1] partners
+    cdef Py_ssize_t n, p, m, fixed, largest
+    cdef double rows, left_over, global_scale, slab_scale, slab_df, squares
     cdef Random random
 
     def __init__(self, model, state, rng):
         (self.columns, self.y, self.trials, self.offset, self.gram, self.fixed, self.rows,
-         self.left_over, self.global_scale, self.slab_scale, self.slab_df) = model
+         self.left_over, self.global_scale, self.slab_scale, self.slab_df, self.partners) = model
         self.beta, self.scales, self.hyper = state
         self.p, self.n = model.columns.shape
         self.X = self.columns
         if len(model.trials):
             self.weighted = np.empty((self.p, self.n))
             self.X = self.weighted
-        self.residual, self.trial_residual = np.empty((2, self.n))
-        self.norms, self.moved, self.slopes = np.empty((3, self.p))
+        self.residual, self.old_residual = np.empty((2, self.n))
+        self.norms, self.old_scales, self.old_beta, self.step = np.empty((4, self.p))
         self.largest = min(self.p, self.fixed + min(2 * self.n, 1000))
         self.gathered = np.empty(0 if len(model.gram) else self.largest * self.n)
         self.factor = np.empty(self.largest**2)
-        self.block = np.empty(self.p, dtype=np.intp)
-        self.tolerance = PIVOT_TOLERANCE
+        self.block = np.empty(self.p + 1, dtype=np.intp)
         self.random = seeded(rng)
 
     cdef void refresh(self) noexcept nogil:
         """Compute the working design, its columns' squared lengths and the residual."""
         cdef Py_ssize_t i, j
         cdef double* r = &self.residual[0]
-        cdef double* root = &self.trial_residual[0]
+        cdef double* root = &self.old_residual[0]
         cdef double* out
         cdef const double* x
         cdef bint binomial = self.trials.shape[0] > 0
@@ -122,6 +127,9 @@ cdef class _Chain:
             for i in range(self.n):
                 self.residual[i] *= rho
 
+    cdef inline double rss(self) noexcept nogil:
+        return dot(&self.residual[0], &self.residual[0], self.n)
+
     cdef inline double variance(self, Py_ssize_t j) noexcept nogil:
         cdef double s2 = self.scales[j] ** 2, slab2 = self.hyper[SLAB] ** 2
         return s2 if j < self.fixed else s2 * slab2 / (s2 + slab2)
@@ -158,19 +166,37 @@ cdef class _Chain:
             add_multiple(&self.residual[0], self.beta[j] - slope, &self.X[j, 0], self.n)
             self.beta[j] = slope
 
-    cdef void move_block(self) noexcept nogil:
-        cdef double noise = 1 / self.hyper[SIGMA] ** 2, prior
-        cdef double threshold = self.hyper[SIGMA] / sqrt(self.norms[0]) / 2
-        cdef double* A = &self.factor[0]
-        cdef double* step = &self.slopes[0]
-        cdef Py_ssize_t i, j, k, m = self.p + 1
-        while m > self.largest:
-            m = 0
+    cdef inline double standard_error(self) noexcept nogil:
+        return self.hyper[SIGMA] / sqrt(self.norms[0])
+
+    cdef void choose_above(self, double threshold) noexcept nogil:
+        cdef Py_ssize_t j
+        self.m = self.p + 1
+        while self.m > self.largest:
+            self.m = 0
             for j in range(self.p):
-                self.block[m] = j
-                m += j < self.fixed or self.scales[j] > threshold
+                self.block[self.m] = j
+                self.m += j < self.fixed or self.scales[j] > threshold
             threshold *= 1.5
-        if self.gram.shape[0] == 0:
+
+    cdef void choose_top(self, Py_ssize_t count) noexcept nogil:
+        """The fixed columns, and so many of those with the largest scales."""
+        cdef Py_ssize_t i, j, most = min(self.fixed + count, self.largest)
+        for j in range(self.p):
+            i = min(j, most)
+            while i > self.fixed and self.scales[self.block[i - 1]] < self.scales[j]:
+                self.block[i] = self.block[i - 1]
+                i -= 1
+            self.block[i] = j
+        self.m = most
+
+    cdef double factor_block(self) noexcept nogil:
+        """Leave the block's Cholesky factor and whitened gradient, and return its log marginal."""
+        cdef double noise = 1 / self.hyper[SIGMA] ** 2, prior, total = 0, volume = 1
+        cdef double* A = &self.factor[0]
+        cdef double* step = &self.step[0]
+        cdef Py_ssize_t i, j, k, m = self.m
+        if m and self.gram.shape[0] == 0:
             for i in range(m):
                 memcpy(&self.gathered[i * self.n], &self.X[self.block[i], 0], 8 * self.n)
             lower_gram(&self.gathered[0], m, self.n, A)
@@ -183,47 +209,92 @@ cdef class _Chain:
             prior = 1 / self.variance(j)
             A[i * m + i] += prior
             step[i] = dot(&self.X[j, 0], &self.residual[0], self.n) * noise - prior * self.beta[j]
-        if not cholesky(A, m, self.tolerance):
-            return
+        if not cholesky(A, m, PIVOT_TOLERANCE):
+            return -INFINITY
         solve_lower(A, step, m)
         for i in range(m):
+            volume *= A[i * m + i] * sqrt(self.variance(self.block[i]))
+            if not 1e-100 < volume < 1e100:
+                total, volume = total - log(volume), 1
+        return total - log(volume) + (dot(step, step, m) - self.rss() * noise) / 2
+
+    cdef void draw_block(self) noexcept nogil:
+        cdef double* step = &self.step[0]
+        cdef Py_ssize_t i
+        if self.factor_block() == -INFINITY:
+            return
+        for i in range(self.m):
             step[i] += normal(&self.random)
-        solve_upper(A, step, m)
-        for i in range(m):
+        solve_upper(&self.factor[0], step, self.m)
+        for i in range(self.m):
             self.beta[self.block[i]] += step[i]
             add_multiple(&self.residual[0], -step[i], &self.X[self.block[i], 0], self.n)
 
-    cdef void move_small(self) noexcept nogil:
-        cdef double tau = self.hyper[TAU], slab2 = self.hyper[SLAB] ** 2, sigma = self.hyper[SIGMA]
-        cdef double t = sigma / sqrt(self.norms[0]) * exp(2 * uniform(&self.random) - 0.5)
-        cdef double* r = &self.trial_residual[0]
-        cdef double s, factor, product = 1, gain = 0
+    cdef void swap(self, Py_ssize_t j, Py_ssize_t k) noexcept nogil:
+        cdef double gap = self.beta[j] - self.beta[k]
+        cdef Py_ssize_t i
+        add_multiple(&self.residual[0], gap, &self.X[j, 0], self.n)
+        add_multiple(&self.residual[0], -gap, &self.X[k, 0], self.n)
+        self.beta[j], self.beta[k] = self.beta[k], self.beta[j]
+        self.scales[j], self.scales[k] = self.scales[k], self.scales[j]
+        for i in range(self.m):
+            if self.block[i] == j or self.block[i] == k:
+                self.block[i] = j + k - self.block[i]
+
+    cdef void move_swaps(self) noexcept nogil:
+        self.choose_top(SWAPPED)
+        cdef Py_ssize_t _step, j, k, free = self.m - self.fixed
+        cdef double before = self.factor_block(), after
+        # A residual of 1e8 variances would leave too few digits in the log marginal.
+        cdef double most = 1e8 * self.hyper[SIGMA] ** 2
+        for _step in range(SWAPS if before > -INFINITY else 0):
+            j = self.block[self.fixed + <int> (free * uniform(&self.random))]
+            k = self.partners[j, <int> (self.partners.shape[1] * uniform(&self.random))]
+            if j == k:
+                continue
+            self.swap(j, k)
+            after = self.factor_block()
+            if after - before > -exponential(&self.random) and self.rss() < most:
+                before = after
+            else:
+                self.swap(j, k)
+        self.draw_block()
+
+    cdef void move_small(self, bint collapse) noexcept nogil:
+        cdef double tau = self.hyper[TAU], slab2 = self.hyper[SLAB] ** 2
+        cdef double t = self.standard_error() * exp(2 * uniform(&self.random) - 0.5 + 2.5 * collapse)
+        cdef double* r = &self.residual[0]
+        cdef double s, factor, product = 1
         cdef Py_ssize_t j, large = 0, k = self.fixed, shrunk = self.p - self.fixed
         for j in range(k, self.p):
             large += self.scales[j] >= t
         cdef double rho = exp(normal(&self.random) * 2.5 / sqrt(1 + large))
-        memcpy(r, &self.residual[0], 8 * self.n)
+        self.m = 0
+        if collapse:
+            self.choose_top(COLLAPSED)
+        cdef double gain = _sum_of_logs(&self.scales[k], shrunk, tau) - self.factor_block()
+        memcpy(&self.old_residual[0], r, 8 * self.n)
         for j in range(k, self.p):
-            s = self.scales[j]
-            self.moved[j], self.slopes[j] = s, self.beta[j]
+            s = self.old_scales[j] = self.scales[j]
+            self.old_beta[j] = self.beta[j]
             if s < t:
                 factor = rho * t / (t + (rho - 1) * s)
-                self.moved[j] = s * factor
-                self.slopes[j] *= factor * sqrt((slab2 + s * s) / (slab2 + (s * factor) ** 2))
-                add_multiple(r, self.beta[j] - self.slopes[j], &self.X[j, 0], self.n)
+                self.scales[j] = s * factor
+                self.beta[j] *= factor * sqrt((slab2 + s * s) / (slab2 + (s * factor) ** 2))
+                add_multiple(r, self.old_beta[j] - self.beta[j], &self.X[j, 0], self.n)
                 product *= factor * factor / rho
                 if not 1e-100 < product < 1e100:
                     gain, product = gain + log(product), 1
-        gain += log(product) - _sum_of_logs(&self.moved[k], shrunk, rho * tau)
-        gain += self.log_global(rho * tau) - self.log_global(tau)
-        gain += _sum_of_logs(&self.scales[k], shrunk, tau)
-        gain += (dot(&self.residual[0], &self.residual[0], self.n) - dot(r, r, self.n)) / (
-            2 * sigma * sigma)
-        if gain > -exponential(&self.random):
+        gain += log(product) - _sum_of_logs(&self.scales[k], shrunk, rho * tau)
+        gain += self.log_global(rho * tau) - self.log_global(tau) + self.factor_block()
+        if -exponential(&self.random) < gain < INFINITY:
             self.hyper[TAU] *= rho
-            memcpy(&self.residual[0], r, 8 * self.n)
-            memcpy(&self.scales[k], &self.moved[k], 8 * shrunk)
-            memcpy(&self.beta[k], &self.slopes[k], 8 * shrunk)
+        else:
+            memcpy(r, &self.old_residual[0], 8 * self.n)
+            memcpy(&self.scales[k], &self.old_scales[k], 8 * shrunk)
+            memcpy(&self.beta[k], &self.old_beta[k], 8 * shrunk)
+        if collapse:
+            self.draw_block()
 
     cdef double log_global(self, double tau) noexcept nogil:
         """The terms of the density of log τ that do not hold a local scale."""
@@ -249,7 +320,7 @@ cdef class _Chain:
         elif which == SIGMA:
             if self.rows == 0:
                 return
-            self.squares = self.left_over + dot(&self.residual[0], &self.residual[0], self.n)
+            self.squares = self.left_over + self.rss()
         cdef double x = self.hyper[which], step
         cdef double level = self.log_density(which, x) - exponential(&self.random)
         cdef double low = -4 * uniform(&self.random), high = low + 4
@@ -263,16 +334,22 @@ cdef class _Chain:
     cdef void sweep(self) noexcept nogil:
         cdef bint backward = uniform(&self.random) < 0.5
         cdef int i, move
-        for i in range(7):
-            move = 6 - i if backward else i
+        cdef int count = 7 if self.partners.shape[1] == 0 else 12 if self.p > 2 * COLLAPSED else 8
+        for i in range(count):
+            move = count - 1 - i if backward else i
             if move < 3:
                 self.move_hyper(move)
             elif move < 5:
-                self.move_small()
+                self.move_small(False)
             elif move == 5:
-                self.move_block()
-            else:
+                self.choose_above(self.standard_error() / 2)
+                self.draw_block()
+            elif move == 6:
                 self.move_each(backward)
+            elif move == 7:
+                self.move_swaps()
+            else:
+                self.move_small(True)
 
 
 def advance(model, state, Py_ssize_t count, Py_ssize_t thin, rng):

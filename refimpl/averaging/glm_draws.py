@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl._backend import twin
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.averaging.glm_laplace import Mixture
 from refimpl.reference.glm_fits import Data, Fits
@@ -41,9 +42,8 @@ class Laplace:
         draws = np.empty((len(models), self.chosen.shape[1]))
         for steps, used in (False, rows[:0]), (True, rows):
             places = np.flatnonzero(loose[models] == steps)
-            size = max(16, _CELLS // (draws.shape[1] ** 2 + len(used)))
-            for start in range(0, len(places), size):
-                part = places[start : start + size]
+            for some in chunks(len(places), draws.shape[1] ** 2 + len(used), _CELLS):
+                part = places[some]
                 draws[part] = self._draw(models[part], used, rng)
         return draws
 
@@ -77,9 +77,8 @@ class Laplace:
         """The models whose draws need steps, and the rows that matter to them."""
         (count, width), every = self.chosen.shape, np.arange(len(self.data.y))
         loose, rows = np.zeros(count, dtype=bool), np.zeros(len(every), dtype=bool)
-        size = max(1, _CELLS // (width * len(every)))
-        for start in range(0, count, size):
-            models = np.arange(start, min(start + size, count))
+        for part in chunks(count, width * len(every), _CELLS):
+            models = np.arange(count)[part]
             axes = self.fits.root[models, -1].transpose(0, 2, 1).reshape(-1, width)
             eta = self._predictor(models.repeat(width), slice(None))(axes)
             variance = np.einsum("mki,mki->mi", *[eta.reshape(len(models), width, -1)] * 2)

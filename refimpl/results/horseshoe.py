@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refimpl._checks import require_count
+from refimpl._checks import generator, require_count
 from refimpl._types import Floats, Ints, Seed
 from refimpl.families import Family
 from refimpl.inputs import Design
@@ -40,6 +40,8 @@ class HorseshoeFit:
         self.global_scale, self.sweeps = model.global_scale, posterior.sweeps
         self._model, self._posterior, self._count = model, posterior, count
         self._width = 1 + design.problem.X.shape[1]
+        labels = map(design.label, model.names[self._width :])
+        self._names = pd.Index([*model.names[: self._width], *labels])
         self._pooled = posterior.draws.reshape(-1, posterior.draws.shape[2])
 
     @cached_property
@@ -47,8 +49,7 @@ class HorseshoeFit:
         """Intercept, the design columns and, if Gaussian, sigma, with a row for each draw."""
         columns = [*range(self._width), *([] if self._model.binomial else [-1])]
         rows = np.arange(self._count) * len(self._pooled) // self._count
-        names = self._model.names
-        return pd.DataFrame(self._pooled[rows][:, columns], columns=[names[j] for j in columns])
+        return pd.DataFrame(self._pooled[rows][:, columns], columns=self._names[columns])
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -62,7 +63,7 @@ class HorseshoeFit:
             "r_hat": self._posterior.r_hat,
             "ess": self._posterior.ess,
         }
-        return pd.DataFrame(columns, index=self._model.names)
+        return pd.DataFrame(columns, index=self._names)
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -72,12 +73,12 @@ class HorseshoeFit:
     @property
     def r_hat(self) -> pd.Series:
         """Each parameter's rank-normalized split R-hat."""
-        return pd.Series(self._posterior.r_hat, self._model.names, name="r_hat")
+        return pd.Series(self._posterior.r_hat, self._names, name="r_hat")
 
     @property
     def ess(self) -> pd.Series:
         """Each parameter's bulk effective sample size."""
-        return pd.Series(self._posterior.ess, self._model.names, name="ess")
+        return pd.Series(self._posterior.ess, self._names, name="ess")
 
     def sample(
         self, count: int, rng: Seed = None, rows: Ints | None = None
@@ -87,7 +88,7 @@ class HorseshoeFit:
         With `rows`, the draws are of a new fit to those rows alone, under the same prior.
         """
         count = require_count("count", count)
-        rng, pooled = np.random.default_rng(rng), self._pooled
+        rng, pooled = generator(rng), self._pooled
         if rows is not None or count > len(pooled):
             pooled = self._model.fit(count, rng, rows).draws.reshape(-1, pooled.shape[1])
         chosen = pooled[((np.arange(count) + rng.random()) * len(pooled) / count).astype(np.intp)]

@@ -10,11 +10,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from refimpl._parallel import chunks
 from refimpl._types import Floats, Ints
 from refimpl.families import Family
 from refimpl.problem import Problem
 from refimpl.reference.links import row_terms
-from refimpl.selection.draws import Draws, chunks
+from refimpl.selection.draws import Draws
 
 MANY = 32_000
 MIN_ROWS, MAX_COLUMNS = 2_000, 200

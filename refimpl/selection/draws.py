@@ -13,13 +13,6 @@ from refimpl.families import Family
 from refimpl.problem import Problem
 
 ALL = slice(None)
-_CELLS = 1 << 17
-
-
-def chunks(count: int, width: int, cells: int = _CELLS) -> list[slice]:
-    """Slices of range(count), so short that an array `width` wide stays in cache."""
-    step = max(1, cells // max(1, width))
-    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 @dataclass(frozen=True)

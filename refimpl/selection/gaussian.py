@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from refimpl._backend import twin
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Floats, Ints
 from refimpl.families import Family, Gaussian
 from refimpl.problem import Problem
-from refimpl.selection.draws import Clusters, Draws, chunks
+from refimpl.selection.draws import Clusters, Draws
 from refimpl.selection.projector import Offer, Projector, Submodel, Subset
 
 

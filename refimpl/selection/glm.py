@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from refimpl._backend import twin
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Bools, Floats, Ints
 from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.problem import Problem
 from refimpl.reference.links import row_terms
 from refimpl.selection import screening
-from refimpl.selection.draws import ALL, Clusters, Draws, chunks
+from refimpl.selection.draws import ALL, Clusters, Draws
 from refimpl.selection.projector import Offer, Projector, Submodel, Subset
 
 # Limits on the last Newton step, in units of the linear predictor. That step is still taken, so

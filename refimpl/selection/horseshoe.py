@@ -13,8 +13,8 @@ from refimpl._parallel import ordered_map, progress_bar
 from refimpl._types import Backend, Floats, Ints, Progress
 from refimpl.errors import AccuracyWarning, InputError
 from refimpl.problem import Problem
-from refimpl.reference.horseshoe import Model, State
-from refimpl.selection.horseshoe_chain import Sampler, choose_sampler, gaussian_model
+from refimpl.reference.horseshoe_model import Model, State
+from refimpl.selection.horseshoe_chain import Sampler, choose_sampler, find_partners, gaussian_model
 from refimpl.selection.horseshoe_diagnostics import diagnose
 
 CHAINS = 4
@@ -107,7 +107,7 @@ class Horseshoe:
         table[1:-1] -= units.centres[units.order, None]
         table[1:-1] /= units.scales[units.order, None]
         y, trials, offset = np.array([problem.y, problem.weights, problem.offset + units.y_centre])
-        prior = self.global_scale, self.slab_scale, self.slab_df
+        prior = self.global_scale, self.slab_scale, self.slab_df, units.partners
         model = Model(table[:-1], y, trials, offset, np.empty((0, 0)), units.fixed, 0, 0.0, *prior)
         if self.binomial:
             return model
@@ -164,6 +164,10 @@ class _Units:
         y = -problem.offset if binomial else problem.y - problem.offset
         self.y_centre = share @ y
         self.y_scale = 1.0 if binomial else np.sqrt(share @ (y - self.y_centre) ** 2)
+        # A few thousand rows show which columns are alike.
+        rows = slice(None, None, 1 + len(share) // 4000)
+        X = (problem.X[rows] - self.centres)[:, self.order] * np.sqrt(share[rows, None])
+        self.partners = find_partners(X / (np.linalg.norm(X, axis=0) + 1e-300), self.fixed)
 
     def raw(self, draws: Floats) -> Floats:
         width = 1 + len(self.order)
@@ -211,7 +215,8 @@ class _Chains:
 def _work(model: Model) -> float:
     """About the nanoseconds that a sweep takes. No clock is read, so that results repeat."""
     width, n = model.columns.shape
-    return 5e3 + width * (n + 100) + min(width, 2 * n, 1000) ** 3 / 100
+    passes = 2 if model.partners.size else 1
+    return 5e3 + passes * width * (n + 100) + min(width, 2 * n, 1000) ** 3 / 100
 
 
 def _meets(target: Target, r_hat: Floats, ess: Floats) -> bool:

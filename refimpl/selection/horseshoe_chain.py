@@ -8,14 +8,17 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from refimpl._backend import twin
-from refimpl._types import Backend, Floats
+from refimpl._parallel import chunks
+from refimpl._types import Backend, Floats, Ints
 from refimpl.families import Binomial
-from refimpl.reference.horseshoe import Model, State
+from refimpl.reference.horseshoe_model import Model, State
 
 FIXED_SD = 10.0
 """The prior sd of the intercept and the forced slopes, on the standardized scale."""
 
 _NOTHING = np.empty(0)
+_PARTNERS, _ALIKE = 12, 0.9
+"""The most partners that a column has, and their least correlation with it."""
 
 
 def gaussian_model(model: Model, columns: Floats, y: Floats) -> Model:
@@ -24,6 +27,24 @@ def gaussian_model(model: Model, columns: Floats, y: Floats) -> Model:
     gram = columns @ columns.T if len(columns) <= 2 * len(y) else np.empty((0, 0))
     y = np.ascontiguousarray(y)
     return model._replace(columns=columns, y=y, trials=_NOTHING, offset=_NOTHING, gram=gram)
+
+
+def find_partners(X: Floats, fixed: int) -> Ints:
+    """`Model.partners`, from the design's centred columns of unit length, in the model's order."""
+    columns, width = np.array(X.T, dtype=np.float32, order="C"), 1 + X.shape[1]
+    columns[: fixed - 1] = 0
+    own = np.arange(width)[:, None]
+    partners = own.repeat(count := min(_PARTNERS, width - 1), axis=1)
+    for part in chunks(len(columns), len(columns), 1 << 22):
+        likeness = np.abs(columns[part] @ columns.T)
+        np.fill_diagonal(likeness[:, part], 0)
+        rows = np.flatnonzero(likeness.max(axis=1) > _ALIKE)
+        best = np.argpartition(likeness[rows], -count, axis=1)[:, -count:]
+        at = 1 + part.start + rows
+        partners[at] = np.where(likeness[rows[:, None], best] > _ALIKE, 1 + best, own[at])
+    mutual = (partners[partners] == own[..., None]).any(axis=2) & (partners != own)
+    first = np.argsort(~mutual, axis=1, kind="stable")[:, : mutual.sum(axis=1).max()]
+    return np.take_along_axis(np.where(mutual, partners, own), first, axis=1)
 
 
 @dataclass(frozen=True)
@@ -56,7 +77,7 @@ class Sampler:
     def advance(self, task: tuple[State, int, int, np.random.Generator]) -> tuple[State, Floats]:
         """From a state, take `count` draws, `thin` sweeps apart."""
         start, count, thin, rng = task
-        state, sweeps = _copy(start), twin("horseshoe", self.backend).advance
+        state, sweeps = start.copy(), twin("horseshoe", self.backend).advance
         if self.surrogate is None:
             return state, sweeps(self.model, state, count, thin, rng)
         draws = np.empty((count, len(state.beta) + 3))
@@ -65,7 +86,7 @@ class Sampler:
             if rng.random() < self.escapes:
                 sweeps(self.model, state, 1, 1, rng)
                 excess = self._excess(state.beta)
-            proposal = _copy(state)
+            proposal = state.copy()
             sweeps(self.surrogate, proposal, 1, 4, rng)
             proposed = self._excess(proposal.beta)
             if proposed - excess > -rng.exponential():
@@ -112,7 +133,3 @@ def _quadratic(model: Model, beta: Floats) -> Model:
     root = np.linalg.cholesky(information).astype(float)
     score = model.columns @ (model.trials * (model.y - mean))
     return gaussian_model(model, root, beta @ root + solve_triangular(root, score, lower=True))
-
-
-def _copy(state: State) -> State:
-    return State(state.beta.copy(), state.scales.copy(), state.hyper.copy())

@@ -3,8 +3,8 @@
 import numpy as np
 
 from refimpl._backend import twin
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Bools, Floats
-from refimpl.selection.draws import chunks
 
 
 def smooth(log_ratios: Floats, backend: Backend = "cython") -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._parallel import ordered_map
+from refimpl._parallel import chunks, ordered_map
 from refimpl._types import Floats, Ints
 from refimpl.families import Family
 from refimpl.problem import Problem
@@ -17,7 +17,7 @@ from refimpl.reference.links import row_terms
 from refimpl.reference.predictive import mixture_scores
 from refimpl.selection import psis
 from refimpl.selection.condense import leverage
-from refimpl.selection.draws import Clusters, Draws, chunks, equal_weights
+from refimpl.selection.draws import Clusters, Draws, equal_weights
 from refimpl.selection.projector import Offer, Projector, Submodel, Subset
 
 _RULED_OUT = -25

@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from refimpl._parallel import chunks
 from refimpl._types import Bools, Floats, Ints
 from refimpl.reference.glm_projection import DAMPING
-from refimpl.selection.draws import Clusters, chunks
+from refimpl.selection.draws import Clusters
 
 if TYPE_CHECKING:
     from refimpl.selection.glm import GlmProjector

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._parallel import ordered_map
+from refimpl._parallel import chunks, ordered_map
 from refimpl._types import Floats, Ints
 from refimpl.reference.linalg import residual
-from refimpl.selection.draws import Clusters, chunks
+from refimpl.selection.draws import Clusters
 from refimpl.selection.gaussian import GaussianProjector
 from refimpl.selection.projector import Criterion, Projector, Subset
 

@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from refimpl._parallel import ordered_map
+from refimpl._parallel import chunks, ordered_map
 from refimpl._types import Backend, Floats, Ints
 from refimpl.errors import InputError
 from refimpl.families import Binomial, Family, Poisson
 from refimpl.problem import Problem
 from refimpl.selection import psis, search
-from refimpl.selection.draws import Draws, chunks, equal_weights
+from refimpl.selection.draws import Draws, equal_weights
 from refimpl.selection.gaussian import GaussianProjector
 from refimpl.selection.glm import GlmProjector
 from refimpl.selection.projector import Projector, Subset
