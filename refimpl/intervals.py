@@ -87,36 +87,29 @@ class Mixture:
 
     def quantiles(
         self, X: Floats, precision: Floats, levels: list[float], backend: Backend, n_jobs: int
-    ) -> Floats:
-        """Of the response less its mean, a row for each level."""
+    ) -> tuple[Floats, Floats]:
+        """Of the response less its mean, by level; and the coefficients' share of its variance."""
         parts = [(X[rows], precision[rows]) for rows in chunks(len(X), 1, 4096)]
         found = ordered_map(partial(self._quantiles, levels, backend), parts, n_jobs)
-        return np.hstack([np.empty((len(levels), 0)), *found])
-
-    def uncertainty(self, X: Floats, precision: Floats) -> tuple[Floats, Floats]:
-        """The share of each row's variance that comes from the coefficients, and that variance."""
-        design = self.sample.design(X)
-        own = np.abs(np.einsum("ij,ij->i", design @ self._covariance, design))
-        variance = own + self.sample.weights @ self.multiples[:, 0] / precision
-        return own / variance, variance
+        table = np.hstack([np.empty((len(levels) + 1, 0)), *found])
+        return table[:-1], table[-1]
 
     def _quantiles(
         self, levels: list[float], backend: Backend, rows: tuple[Floats, Floats]
     ) -> Floats:
         design, noise = self.sample.design(rows[0]), 1 / rows[1]
+        uncertainty = np.abs(np.einsum("ij,ij->i", design @ self._covariance, design))
+        variance = uncertainty + self.sample.weights @ self.multiples[:, 0] * noise
         result, left = np.empty((len(levels), len(design))), np.ones(len(design), dtype=bool)
-        if min(levels) >= 0.004:  # further out, a rare component can set a quantile
-            share, variance = self.uncertainty(*rows)
-            for size, most in _SHORT.items():
-                if 2 * size < len(self.model):
-                    tried = np.flatnonzero(left & (share < most))
-                    short = self._shortened(size)
-                    result[:, tried], own = short._solve(
-                        design[tried], noise[tried], levels, backend
-                    )
-                    left[tried] = np.abs(own / variance[tried] - 1) > _VARIANCE_ERROR
+        for size, most in _SHORT.items():
+            # Far in the tails, a rare component can set a quantile.
+            if min(levels) >= 0.004 and 2 * size < len(self.model):
+                tried = np.flatnonzero(left & (uncertainty < most * variance))
+                short = self._shortened(size)
+                result[:, tried], own = short._solve(design[tried], noise[tried], levels, backend)
+                left[tried] = np.abs(own / variance[tried] - 1) > _VARIANCE_ERROR
         result[:, left] = self._solve(design[left], noise[left], levels, backend)[0]
-        return result
+        return np.vstack([result, uncertainty / variance])
 
     def _solve(
         self, design: Floats, noise: Floats, levels: list[float], backend: Backend

@@ -59,12 +59,11 @@ class Predictor:
         law, how = self._law, (levels, self.fitted.space.backend, self.n_jobs)
         if isinstance(law, Sample):
             return self.family.mean(law.quantiles(X, *how) + offset)
-        result = law.quantiles(X, precision, *how)
+        result, share = law.quantiles(X, precision, *how)
         if isinstance(self.fitted.scorer, GaussianScorer):
             # Far from the data, or far in the tails, rare models set the quantiles.
-            far = law.uncertainty(X, precision)[0] > min(0.5, 20 * min(levels))
-            if far.any():
-                result[:, far] = self._long_law.quantiles(X[far], precision[far], *how)
+            if (far := share > min(0.5, 20 * min(levels))).any():
+                result[:, far] = self._long_law.quantiles(X[far], precision[far], *how)[0]
         return result + self.mean(X, offset)  # the exact mean replaces the mixture's
 
     @cached_property

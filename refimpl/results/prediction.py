@@ -20,7 +20,7 @@ def predict(
     if levels and family.name == "gaussian":
         assert draws.dispersion is not None
         law = Mixture.of_draws(sample, draws.dispersion)
-        ends = law.quantiles(rows.X, rows.weights, levels, backend, -1) + table["mean"]
+        ends = law.quantiles(rows.X, rows.weights, levels, backend, -1)[0] + table["mean"]
         table["lower"], table["upper"] = ends
     elif levels:
         ends = family.mean(sample.quantiles(rows.X, levels, backend, -1) + rows.offset)
