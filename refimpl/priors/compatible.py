@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -208,16 +208,16 @@ class _CompatibleScorer(MixtureScorer):
         self, problem: Problem, factor: Factor, prior: Compatible, backend: Backend
     ) -> None:
         super().__init__(problem, factor, backend)
-        self.strategy = prior.strategy
-        self.stated, self.b = prior.on(factor, factor.width)
-        self.effort = {"marginal": 2, "kl": 10, "kl-conjugate": 2}.get(prior.strategy, 1)
+        stated, self.b = prior.on(factor, factor.width)
+        self.strategy = Strategy(prior.strategy, stated, factor.n, factor.width)
+        self.effort = 2 if prior.strategy in ("marginal", "kl", "kl-conjugate") else 1
 
 
 class _Marginal(_CompatibleScorer):
     """Each submodel keeps its block of the full prior covariance."""
 
     def fit(self, columns: Ints) -> Posterior:
-        factor, (g, d, a) = self.factor, self.stated
+        factor, (g, d, a) = self.factor, self.strategy.prior
         mean, root = _marginal_priors(factor, self.b, columns)
         square = self.triangles(root.swapaxes(1, 2), np.arange(columns.shape[1])[None], [])[0]
         basis, design = np.sqrt(g) * square.swapaxes(1, 2), factor.T.T[columns].swapaxes(1, 2)
@@ -234,17 +234,30 @@ class _OwnMean(_CompatibleScorer):
     """The prior mean of y is a second right-hand side, which gives D and C."""
 
     def fit(self, columns: Ints) -> Posterior:
+        return self._fit(columns, self.strategy.posterior)
+
+    def fit_moments(self, columns: Ints) -> Posterior:
+        return (
+            self._fit(columns, self._two_points)
+            if self.strategy.name == "kl"
+            else self.fit(columns)
+        )
+
+    def _two_points(self, k: int, distances: Floats) -> Conditional:
+        """Two components with the summary of the whole mixture, which a kernel gives quickly."""
+        summary = self.strategy.summarise(np.full(distances.shape[1], k), distances, self.backend)
+        log_total, first, second, noise = summary.T[..., None]
+        shrinkage = first + np.sqrt(np.maximum(second - first**2, 0)) * [-1, 1]
+        return Conditional(log_total + np.log([0.5, 0.5]), shrinkage, noise, 2, 1)
+
+    def _fit(self, columns: Ints, posterior: Callable[[int, Floats], Conditional]) -> Posterior:
         factor, k = self.factor, columns.shape[1]
-        T = np.column_stack([factor.T, factor.T[:, :-1] @ self.b])
-        R = self.triangles(T, columns, [-1, -2])
+        R = self.triangles(
+            np.column_stack([factor.T, factor.T[:, :-1] @ self.b]), columns, [-1, -2]
+        )
         prior, data = R[..., :k, k], R[..., :k, k + 1]
         rss, lost = (R[..., k:, k + 1] ** 2).sum(axis=-1), R[..., k, k] ** 2
-        conflict = ((data - prior) ** 2).sum(axis=-1)
-        strategy = Strategy(self.strategy, self.stated, factor.n, factor.width)
-        fit = strategy.posterior(k, np.array([rss, lost, conflict])[..., 0])
-        centre = data + np.atleast_2d(fit.shrinkage)[..., None] * (prior - data)
-        log_weight, spread = (
-            fit.log_weight + factor.log_weights / 2,
-            np.atleast_2d(fit.spread)[..., None],
-        )
+        fit = posterior(k, np.array([rss, lost, ((data - prior) ** 2).sum(axis=-1)])[..., 0])
+        centre = data + fit.shrinkage[..., None] * (prior - data)
+        log_weight, spread = fit.log_weight + factor.log_weights / 2, fit.spread[..., None]
         return Posterior(columns, log_weight, R[..., :k, :k], centre, fit.shape, fit.scale, spread)

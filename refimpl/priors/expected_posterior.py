@@ -209,13 +209,13 @@ class _Transferred(MixtureScorer):
             return log_density + log_fit, along, across, a_z
 
         if k == forced:
-            x = np.zeros((len(columns), 1))
+            x = np.zeros((1, 1))
             log_weight = given(x)[0]
         else:
-            scales = np.log(a / (1e-30 * np.sum(squares, axis=0) + squares[2]))
-            low, high = min(scales.min(), 0) - 70, max(scales.max(), 0) + 70
-            ends = np.outer([low, high], np.ones(len(columns)))
-            x, log_weight = fitted_rule(lambda x: (given(x)[0], -x), *ends)
+            scales = np.log(a / (1e-30 * np.sum(squares, axis=0) + squares[2]))[:, 0]
+            x, log_weight = fitted_rule(
+                lambda x: (given(x)[0], -x), scales.clip(max=0) - 70, scales.clip(0) + 70
+            )
         _, along, across, a_z = given(x)
         g_each = np.where(np.arange(k) < forced, along[..., None], across[..., None])
         spread = g_each / (1 + g_each)

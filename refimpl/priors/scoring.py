@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +59,10 @@ class MixtureScorer(Scorer):
     def fit(self, columns: Ints) -> Posterior:
         """Fit models of one width. Each row lists a model's columns of T, the forced ones first."""
 
+    def fit_moments(self, columns: Ints) -> Posterior:
+        """A posterior that need only have the total weight, means and variances of `fit`'s."""
+        return self.fit(columns)
+
     def triangles(self, T: Floats, columns: Ints, extra: list[int]) -> Floats:
         """The factor of each model's columns and then the `extra` ones, in each of a stack of T."""
         matrices = np.ascontiguousarray(T.reshape(-1, *T.shape[-2:]).swapaxes(1, 2))
@@ -80,14 +84,16 @@ class MixtureScorer(Scorer):
         R = self.triangles(A, np.arange(k + 1)[None], []).swapaxes(0, 1)
         return R[..., :k, :k], R[..., :k, k], R[..., k, k] ** 2
 
-    def _fits(self, models: Bools) -> Iterator[tuple[Ints, Posterior]]:
+    def _fits(
+        self, models: Bools, fit: Callable[[Ints], Posterior]
+    ) -> Iterator[tuple[Ints, Posterior]]:
         forced = np.ones((len(models), self.factor.forced), dtype=bool)
         used = np.hstack([forced, np.repeat(models, self.widths, axis=1)])
         widths = used.sum(axis=1)
         for width in np.unique(widths):
             alike = np.flatnonzero(widths == width)
             for index in np.split(alike, range(self.batch, len(alike), self.batch)):
-                yield index, self.fit(used[index].nonzero()[1].reshape(-1, width))
+                yield index, fit(used[index].nonzero()[1].reshape(-1, width))
 
     def _on_raw_scale(self, fit: Posterior) -> tuple[Floats, Floats]:
         """Each component's mean, and the matrix that takes z to the coefficients."""
@@ -106,22 +112,21 @@ class MixtureScorer(Scorer):
 
     def log_marginal(self, models: Bools) -> Floats:
         result = np.empty(len(models))
-        for index, fit in self._fits(models):
+        for index, fit in self._fits(models, self.fit_moments):
             result[index] = normalized(fit.log_weight)[0]
         return result
 
     def score(self, models: Bools) -> Scores:
         log_marginal = np.empty(len(models))
         mean, variance = np.zeros((2, len(models), self.factor.width))
-        for index, fit in self._fits(models):
+        for index, fit in self._fits(models, self.fit_moments):
             log_marginal[index], weight = normalized(fit.log_weight)
             means, root = self._on_raw_scale(fit)
             average = weight[:, None] @ means
             # With two degrees of freedom or fewer, σ² has no mean.
             noise = weight * fit.scale / np.maximum(fit.shape - 1, 1e-300)
-            spread = np.broadcast_to(noise[..., None] * fit.spread, fit.centre.shape)
-            if root.shape[1] == 1:
-                spread = spread.sum(axis=1, keepdims=True)
+            spread = np.broadcast_to(fit.spread, fit.centre.shape)
+            spread = noise[:, None] @ spread if root.shape[1] == 1 else noise[..., None] * spread
             within = np.einsum("mcij,mcij,mcj->mi", root, root, spread)
             within[np.min(np.broadcast_to(fit.shape, weight.shape), axis=1) <= 1] = np.inf
             place = index[:, None], self.factor.order[fit.columns]
@@ -132,7 +137,7 @@ class MixtureScorer(Scorer):
     def draw(self, models: Bools, counts: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
         ends = np.cumsum(counts)
         coef, sigma = np.zeros((counts.sum(), self.factor.width)), np.empty(counts.sum())
-        for index, fit in self._fits(models):
+        for index, fit in self._fits(models, self.fit):
             weight = normalized(fit.log_weight)[1]
             mean, root = self._on_raw_scale(fit)
             shape, scale, _ = np.broadcast_arrays(fit.shape, fit.scale, weight)

@@ -58,16 +58,23 @@ class Strategy:
 
     def _conjugate(self, k: Ints, distances: Floats) -> Conditional:
         n, (R, D, C), r = self.n, distances[..., None], self.width - k[:, None]
-        g, d, a = self.prior
-        if r.any():
-            # With every D zero, the submodels of one size share a prior.
-            _, first, place = np.unique(np.arange(len(k)) if D.any() else k, True, True)
-            each = CONJUGATE[self.name](g, d, a, n, np.maximum(r[first], 1), D[first])
-            new = np.array(np.broadcast_arrays(*each, r[first]))[:3, place]
-            g, d, a = np.where(r > 0, new, np.reshape(self.prior, (3, 1, 1)))
+        if D.any():
+            g, d, a = self._carried(r, D)
+        else:  # the submodels of one size share a prior
+            each = np.arange(r.max() + 1)[:, None]
+            g, d, a = (x[r[:, 0]] for x in self._carried(each, 0.0 * each))
         log_weight = compatible.log_marginal(g, d, a, n, k[:, None], R, C)
         scale = (a + R + C / (1 + g)) / 2
         return Conditional(log_weight, 1 / (1 + g), g / (1 + g), (d + n) / 2, scale)
+
+    def _carried(self, r: Ints, D: Floats) -> list[Floats]:
+        """g, d and a of each submodel. The full model keeps its own."""
+        new = (
+            CONJUGATE[self.name](*self.prior, self.n, np.maximum(r, 1), D)
+            if r.any()
+            else self.prior
+        )
+        return [np.where(r > 0, *pair) for pair in zip(new, self.prior, strict=True)]
 
     def _integral(
         self, k: Ints, distances: Floats

@@ -63,9 +63,9 @@ def _resolved(log_weight: Floats) -> bool:
     peak = log_weight.max(axis=1, keepdims=True)
     weight = np.exp(log_weight - peak)
     # Two frequencies, because a peak midway between two nodes hides from the alternating sum.
-    waves = np.exp(1j * np.pi * np.outer(np.arange(weight.shape[1]), [1.0, 0.95]))
+    waves = np.exp(1j * np.pi * np.outer(np.arange(weight.shape[1]), [1.0, 0.95])).view(float)
     limit = (AGREEMENT + 1e-14 * np.abs(peak)) * weight.sum(axis=1, keepdims=True)
-    return not np.any(np.abs(weight @ waves) > limit)
+    return not np.any(np.abs((weight @ waves).view(complex)) > limit)
 
 
 def normalized(log_weight: Floats) -> tuple[Floats, Floats]:

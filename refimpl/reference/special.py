@@ -19,16 +19,25 @@ def log1p(x: Any) -> Any:
 
 def log_gamma(x: Any) -> Any:
     """log Γ(x)."""
-    return log(_apply("gamma", x)) if _exact(x) else np.vectorize(math.lgamma, [float])(x)[()]
+    if _exact(x):
+        return log(_apply("gamma", x))
+    return np.asarray(np.frompyfunc(math.lgamma, 1, 1)(x), float)[()]  # SciPy's is slow to import
 
 
 def stirling_error(x: Any) -> Any:
     """log Γ(x) less Stirling's formula for it, on floats."""
-    x = np.asarray(x, dtype=float)
-    t, small = 1 / x**2, x[x < 20]
-    error = np.array((1 / 12 - t * (1 / 360 - t * (1 / 1260 - t / 1680))) / x)
-    error[x < 20] = log_gamma(small) - (small - 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
-    return error
+    if np.ndim(x) == 0:
+        return _stirling_series(x) if x >= 20 else _stirling_gap(x)
+    return np.piecewise(np.asarray(x, float), [x < 20], [_stirling_gap, _stirling_series])
+
+
+def _stirling_gap(x: Any) -> Any:
+    return log_gamma(x) - (x - 0.5) * np.log(x) + x - math.log(math.tau) / 2
+
+
+def _stirling_series(x: Any) -> Any:
+    t = 1 / (x * x)
+    return (1 / 12 - t * (1 / 360 - t * (1 / 1260 - t / 1680))) / x
 
 
 def log_rising(x: Any, step: Any) -> Any:
