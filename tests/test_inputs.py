@@ -85,6 +85,12 @@ def test_functions_that_r_users_write(births):
         assert_array_equal(design.new_rows(row).X, design.problem.X[[3]])
 
 
+def test_code_reaches_the_attributes_of_a_column(births):
+    data = births.assign(**{"seen.on": pd.to_datetime(births.age - 1, unit="D")})
+    X = read_design("bwt ~ I(seen.on.dt.dayofyear) + race.str.startswith('b')", data).problem.X
+    assert_array_equal(X, np.c_[births.age, births.race == "black"])
+
+
 def test_an_array_has_no_row_labels_to_disagree_with(births):
     shuffled = births[::-1]
     assert_array_equal(read_design(shuffled[["age"]].values, shuffled.bwt).problem.y, shuffled.bwt)

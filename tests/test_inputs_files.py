@@ -49,6 +49,7 @@ def write(tmp_path):
         DATA.to_csv(index=False, sep="|"),
         DATA.to_csv(index=False, decimal=","),
         DATA.to_csv(),
+        DATA.rename_axis("Unnamed: 0").reset_index().to_csv(),
         DATA.to_csv(quoting=csv.QUOTE_ALL),
         DATA.to_csv(sep=" ", index_label=False),
         DATA.to_csv(sep="\t", index_label=False),

@@ -92,7 +92,8 @@ def _inputs(code: Code, frame: pd.DataFrame) -> dict[str, pd.Series]:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return column.cat.remove_unused_categories().array
         if not holds_numbers(column):
-            return column.array if column.dtype == "str" else column.to_numpy(dtype=object)
+            typed = column.dtype == "str" or column.dtype.kind in "Mm"
+            return column.array if typed else column.to_numpy(dtype=object)
         if column.dtype.kind == "b" or code.source.startswith(_CATEGORIES):
             return np.array(column.tolist()) if column.dtype.kind == "O" else column.to_numpy()
         return column.to_numpy(dtype=np.float64)

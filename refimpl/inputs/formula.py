@@ -159,13 +159,16 @@ def _expression(text: str, aliases: dict[str, str]) -> Part:
             return "**"
         if quoted is not None and quoted not in aliases:
             raise unknown("column", quoted, aliases)
-        name = bare if quoted is None else quoted
-        if bare and text.startswith("(", word.end()):  # a function, or a method of a column
-            name = re.sub(r"(\.str|\.dt)?\.\w+$|^\w+$|^np\..*", "", bare) or None
-        if name not in aliases:
+        # Names may hold dots, so the column is the longest name that the word starts with.
+        name, attribute = quoted or bare or "", ""
+        called = bool(bare) and text.startswith("(", word.end())
+        while name and (name not in aliases or (called and not attribute)):
+            name = name.rpartition(".")[0]
+            attribute = bare[len(name) :]
+        if not name or (name == "np" and attribute):
             return word[0]
         columns[aliases[name]] = name
-        return aliases[name] + (bare[len(name) :] if bare else "")
+        return aliases[name] + attribute
 
     source = ast.unparse(ast.parse(f"({_WORD.sub(replace, text)})", mode="eval"))
     return columns.get(source) or _labelled(source, columns)

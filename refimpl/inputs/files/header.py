@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,13 @@ def no_header(rows: Sequence[Sequence[str]], targets: Sequence[str]) -> InputErr
 
 
 def column_names(header: list[str]) -> list[str]:
-    names = pd.Index([name or f"Unnamed: {j}" for j, name in enumerate(header)])
+    """The names, with those that pandas would give the unnamed columns."""
+    taken = set(header)
+
+    def unnamed(j: int) -> str:
+        return next(n for k in count() if (n := f"Unnamed: {j}" + f".{k}" * bool(k)) not in taken)
+
+    names = pd.Index([name or unnamed(j) for j, name in enumerate(header)])
     require_unique(names)
     return names.tolist()
 

@@ -34,12 +34,10 @@ def read_text(
     content: bytes, targets: Sequence[str], encoding: str, decimal: str | None, na: Sequence[str]
 ) -> pd.DataFrame:
     try:
-        lines = list(
-            islice(io.TextIOWrapper(io.BytesIO(content), encoding, newline=""), HEADER_ROWS)
-        )
+        file = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try encoding='cp1252'.") from None
-    lines = [line.removeprefix("\ufeff") for line in lines]
+    lines = [line.removeprefix("\ufeff") for line in islice(file, HEADER_ROWS)]
     seen: list[list[str]] = []
     for separator in _SEPARATORS:
         rows, ends = _split(lines, separator)
