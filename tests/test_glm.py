@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special
 
 import refimpl as ri
-from refimpl.averaging.glm import glm_scorer
+from refimpl.averaging.glm import GlmScorer
 from refimpl.averaging.glm_laplace import STEADY_G
 from refimpl.families import get_family
 from refimpl.inputs import read_design
@@ -33,7 +33,7 @@ def simulate(family="logit", n=90, p=4, trials=1, seed=0):
 def scorer(X, y, family="logit", prior=None, backend="cython", **options):
     family = get_family(family)
     problem = read_design(X, y, family=family, **options).problem
-    return glm_scorer(problem, family, prior or ri.priors.ZellnerSiow(), backend)
+    return GlmScorer(problem, family, prior or ri.priors.ZellnerSiow(), backend)
 
 
 def every_model(p):

@@ -105,7 +105,14 @@ def test_only_a_fixed_search_gains_on_noise():
 
 @pytest.mark.parametrize(
     ("family", "n", "clusters"),
-    [("binomial", 60, 5), ("poisson", 60, 1), ("binomial", 500, 2), ("poisson", 500, 1)],
+    [
+        ("binomial", 60, 5),
+        ("poisson", 60, 1),
+        ("binomial", 500, 2),
+        ("poisson", 500, 1),
+        ("probit", 500, 1),
+        ("cloglog", 500, 2),
+    ],
 )
 def test_screening_changes_no_answer(family, n, clusters, monkeypatch):
     X, y, B, options = example(family, n=n, p=7, spread=0.05)

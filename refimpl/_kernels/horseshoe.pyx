@@ -262,7 +262,8 @@ cdef class _Chain:
 
     cdef void move_small(self, bint collapse) noexcept nogil:
         cdef double tau = self.hyper[TAU], slab2 = self.hyper[SLAB] ** 2
-        cdef double t = self.standard_error() * exp(2 * uniform(&self.random) - 0.5 + 2.5 * collapse)
+        cdef double low = 2 if collapse else -0.5
+        cdef double t = self.standard_error() * exp(low + 2 * uniform(&self.random))
         cdef double* r = &self.residual[0]
         cdef double s, factor, product = 1
         cdef Py_ssize_t j, large = 0, k = self.fixed, shrunk = self.p - self.fixed

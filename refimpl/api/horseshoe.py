@@ -6,9 +6,7 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
-from refimpl._checks import require_count
+from refimpl._checks import generator, require_count
 from refimpl._types import Backend, Progress, Seed
 from refimpl.errors import InputError
 from refimpl.families import Binomial, Family, Gaussian, get_family
@@ -122,7 +120,7 @@ def horseshoe(
         )
     scale = _default_scale(problem, binomial) if global_scale is None else global_scale
     model = Horseshoe(problem, binomial, scale, slab_scale, slab_df, max_sweeps, backend, n_jobs)
-    posterior = model.fit(draws, np.random.default_rng(rng), progress=progress)
+    posterior = model.fit(draws, generator(rng), progress=progress)
     return HorseshoeFit(design, family, model, posterior, draws)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refimpl._checks import require_count
+from refimpl._checks import generator, require_count
 from refimpl._types import Backend, Floats, Seed
 from refimpl.api.references import Reference, as_reference
 from refimpl.errors import InputError
@@ -62,6 +62,7 @@ def project(
     >>> ri.project(fit, ["x1", "x2"]).draws.columns.tolist()
     ['Intercept', 'x1', 'x2', 'sigma']
     """
+    rng = generator(rng)
     reference = as_reference(reference, rng)
     design = reference.design
     chosen = tuple(j for j in design.term_indices(terms) if not design.problem.terms[j].forced)
@@ -73,7 +74,7 @@ def project(
     if clusters is None:
         submodel = projector.project_draws(chosen, precise=True)
     else:
-        groups = projector.clusters(require_count("clusters", clusters), np.random.default_rng(rng))
+        groups = projector.clusters(require_count("clusters", clusters), rng)
         submodel = projector.project_clusters(chosen, mass, groups, precise=True)
         mass = groups.mass(mass)
     projector.require_settled(chosen, submodel)

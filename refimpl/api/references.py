@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from refimpl._checks import require_count
+from refimpl._checks import generator, require_count
 from refimpl._types import Backend, Floats, Ints, Seed
 from refimpl.errors import InputError
 from refimpl.families import Family, get_family
@@ -194,7 +194,7 @@ class Reference:
             )
         if draws is None:
             draws = 1000 if len(fit.design.index) <= 100_000 else 400
-        coefficients, sigma = fit.sample(require_count("draws", draws), np.random.default_rng(rng))
+        coefficients, sigma = fit.sample(require_count("draws", draws), generator(rng))
         posterior = Draws(coefficients, True, sigma)
         return cls(fit.design, fit.family, posterior, partial(_refit, fit, draws))
 

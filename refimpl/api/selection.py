@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from refimpl._checks import require_count, require_one_of
+from refimpl._checks import generator, require_count, require_one_of
 from refimpl._parallel import progress_bar, single_threaded_blas
 from refimpl._types import Backend, Progress, Seed
 from refimpl.api.projection import project
@@ -20,7 +20,6 @@ from refimpl.errors import AccuracyWarning, InputError
 from refimpl.inputs.splits import read_splits
 from refimpl.inputs.tables import as_column, as_frame
 from refimpl.problem import Problem
-from refimpl.results.horseshoe import HorseshoeFit
 from refimpl.results.selection import Path
 from refimpl.selection import condense, limits
 from refimpl.selection.draws import Draws
@@ -88,8 +87,8 @@ def select(
     """
     require_one_of("method", method, ("forward", "exhaustive"))
     require_one_of("criterion", criterion, ("kl", "cv"))
-    generator = np.random.default_rng(rng)
-    fit, reference = reference, as_reference(reference, generator)
+    rng = generator(rng)
+    fit, reference = reference, as_reference(reference, rng)
     problem, loo = reference.design.problem, isinstance(cv, str) and cv == "loo"
     if test is not None and not (loo or cv is None):
         raise InputError("Both cv and test say how to validate. Give one of them.")
@@ -103,12 +102,12 @@ def select(
         require_count("search_clusters", search_clusters),
         None if eval_clusters is None else require_count("eval_clusters", eval_clusters),
         bool(validate_search) and cv is not None and test is None,
-        int(generator.integers(2**63)),
+        int(rng.integers(2**63)),
     )
-    validation = _validation(reference, loo, cv, groups, test, generator)
+    validation = _validation(reference, loo, cv, groups, test, rng)
     draws = reference.posterior
     if fit is not reference and test is None and (search_clusters, eval_clusters) == (1, None):
-        draws = _condensed(fit, generator) or draws
+        draws = _condensed(fit, rng) or draws
     limits.require_feasible(problem, reference.family, len(draws), plan, loo)
 
     steps = plan.max_size + validation.rows * steps_per_row(plan)
@@ -117,7 +116,7 @@ def select(
         study = Study(projector, plan, Workers(n_jobs, advance))
         tally = Tally(validation.problem, plan)
         validation.run(study, tally)
-        kl = [projector.project_draws(subset).kl.mean() for subset in study.subsets]
+        kl = [projector.loss(subset) for subset in study.subsets]
     finish = partial(project, reference, backend=backend)
     path = assemble(reference, study, tally, validation.name, validation.labels, kl, finish)
     if len(path.unreliable):
@@ -172,8 +171,7 @@ def _condensed(fit: Any, rng: np.random.Generator) -> Draws | None:
     problem = fit.design.problem
     if len(problem.y) < condense.MIN_ROWS or problem.X.shape[1] > condense.MAX_COLUMNS:
         return None
-    count = len(fit.draws) if isinstance(fit, HorseshoeFit) else condense.MANY
-    many = Reference.from_fit(fit, max(count, 1000), rng).posterior
+    many = Reference.from_fit(fit, getattr(fit, "stored", condense.MANY), rng).posterior
     return condense.condense(problem, fit.family, many, rng)
 
 

@@ -86,9 +86,9 @@ def average(problem: Problem, choices: Choices, rng: np.random.Generator, run: R
         choices = replace(choices, method="auto")
     scorer: Scorer | None
     if choices.family.name != "gaussian":
-        from refimpl.averaging.glm import glm_scorer
+        from refimpl.averaging.glm import GlmScorer
 
-        scorer = glm_scorer(problem, choices.family, prior, backend)
+        scorer = GlmScorer(problem, choices.family, prior, backend)
     else:
         scorer = prior.scorer(problem, backend)
     if scorer is None:

@@ -45,16 +45,6 @@ class _Part(NamedTuple):
         return _Part(self.rows[kept], self.chosen[kept], Fits(*fits), Mixture(*mixture))
 
 
-def glm_scorer(problem: Problem, family: Family, prior: Prior, backend: Backend) -> GlmScorer:
-    """A scorer for the problem, once the prior is known to suit it."""
-    if not isinstance(prior, GLaw | Criterion):
-        raise InputError(
-            f"{type(prior).__name__} is a prior for Gaussian responses. For a {family.name} one "
-            "use ZellnerSiow, HyperG, HyperGN, Robust, Intrinsic, PEP, GPrior, BIC or AIC."
-        )
-    return GlmScorer(problem, family, prior, backend)
-
-
 class GlmScorer(Scorer):
     """Laplace approximations, against the model that has the forced columns alone.
 
@@ -64,9 +54,12 @@ class GlmScorer(Scorer):
     information of the null fit.
     """
 
-    def __init__(
-        self, problem: Problem, family: Family, prior: GLaw | Criterion, backend: Backend
-    ) -> None:
+    def __init__(self, problem: Problem, family: Family, prior: Prior, backend: Backend) -> None:
+        if not isinstance(prior, GLaw | Criterion):
+            raise InputError(
+                f"{type(prior).__name__} is a prior for Gaussian responses. For a {family.name} "
+                "one use ZellnerSiow, HyperG, HyperGN, Robust, Intrinsic, PEP, GPrior, BIC or AIC."
+            )
         self.prior, self.backend = prior, backend
         self.names = [problem.terms[j].name for j in problem.candidates]
         forced = problem.columns_of(problem.forced)

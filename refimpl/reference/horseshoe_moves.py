@@ -16,7 +16,7 @@ from refimpl.reference.horseshoe_model import (
 )
 
 SWAPPED, SWAPS, COLLAPSED = 10, 24, 16
-"""How many of the largest scales may swap, in how many tries; how many make up for a change of τ."""
+"""How many large scales may swap, in how many tries; how many make up for a change of τ."""
 
 
 def move_each(model: Model, state: State, rng: Generator) -> None:

@@ -15,7 +15,8 @@ from refimpl.inputs import Design
 from refimpl.results.prediction import predict
 from refimpl.results.summary import Summary
 from refimpl.selection.draws import Draws, equal_weights
-from refimpl.selection.horseshoe import CHAINS, Horseshoe, Posterior
+from refimpl.selection.horseshoe import Horseshoe, Posterior
+from refimpl.selection.horseshoe_chain import CHAINS
 
 _SHOWN = 20
 
@@ -31,6 +32,8 @@ class HorseshoeFit:
         The scale of the prior on τ that was used.
     sweeps : int
         How many sweeps each chain ran, warm-up included.
+    stored : int
+        How many draws `sample` can give without running the chains again.
     """
 
     def __init__(
@@ -43,6 +46,7 @@ class HorseshoeFit:
         labels = map(design.label, model.names[self._width :])
         self._names = pd.Index([*model.names[: self._width], *labels])
         self._pooled = posterior.draws.reshape(-1, posterior.draws.shape[2])
+        self.stored = len(self._pooled)
 
     @cached_property
     def draws(self) -> pd.DataFrame:

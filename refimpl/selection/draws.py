@@ -44,13 +44,9 @@ class Draws:
         """`eta` transposed, with each row's draws side by side in memory."""
         if not self.linear:
             return np.ascontiguousarray(self.values[:, rows].T)
-        return self.linear_eta(problem.X[rows], problem.offset[rows])
-
-    def linear_eta(self, X: Floats, offset: Floats) -> Floats:
-        """The linear predictor that draws of coefficients give to any rows, as rows by draws."""
-        eta = X @ self.values[:, 1:].T
+        eta = problem.X[rows] @ self.values[:, 1:].T
         eta += self.values[:, 0].copy()  # a strided operand would not be vectorised
-        eta += offset[:, None]
+        eta += problem.offset[rows, None]
         return eta
 
     def log_likelihood(self, problem: Problem, family: Family, rows: slice | Ints) -> Floats:

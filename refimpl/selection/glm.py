@@ -29,6 +29,7 @@ class GlmProjector(Projector):
     def __init__(self, problem: Problem, family: Family, draws: Draws, backend: Backend) -> None:
         super().__init__(problem, family, draws, backend)
         self.share = problem.weights / problem.weights.sum()
+        self.canonical = family.link in ("logit", "log")
         self.offset = np.ascontiguousarray(problem.offset)
         self.columns = self.Z * np.sqrt(self.share)
         self._means: Floats | None = None
@@ -155,10 +156,11 @@ class GlmGain:
     def __init__(self, projector: GlmProjector, weights: Floats, clusters: Clusters) -> None:
         self.projector, self.weights, self.clusters = projector, weights, clusters
         self.mass = clusters.mass(weights)
-        self.canonical = projector.family.link in ("logit", "log")
         work = len(clusters) * projector.Z.size
-        self.shares_fits = self.canonical and len(projector.share) >= 500
-        self.folds_at_once = len(weights) if self.shares_fits else 1 + 10**7 // work
+        self.shares_fits = len(projector.share) >= 500
+        self.folds_at_once = (
+            1 + (1 << 24) // weights.shape[1] if self.shares_fits else 1 + 10**7 // work
+        )
 
     def __call__(self, subset: Subset, offer: Offer, folds: Ints) -> Floats:
         projector = self.projector
@@ -167,7 +169,8 @@ class GlmGain:
         node = screening.Node(basis, start, directions, offer.starts)
         alive = np.ones((len(folds), len(offer.terms)), dtype=bool)
         if self.shares_fits and len(folds) >= 8:
-            alive = screening.shared_contenders(projector, node, self.weights, folds, self.clusters)
+            many = screening.Folds(projector, self.weights[folds], self.clusters)
+            alive = screening.shared_contenders(projector, node, many)
         gain = np.where(alive, 0, -np.inf)
         undecided = np.flatnonzero(alive.sum(axis=1) > 1)
         rivals = np.flatnonzero(alive[undecided].any(axis=0))
@@ -181,7 +184,7 @@ class GlmGain:
         projector, mass = self.projector, self.mass[folds]
         mu = projector.pool(self.weights[folds], self.clusters)
         beta, before, _ = projector.fit(node.basis, mu, node.start, _LOSS_ONLY)
-        if self.canonical:
+        if projector.canonical:
             lower, upper = screening.score_bounds(projector, node, mu, beta)
         else:
             lower = np.zeros((len(mu), alive.shape[1]))

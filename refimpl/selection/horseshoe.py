@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from refimpl._parallel import ordered_map, progress_bar
+from refimpl._parallel import progress_bar
 from refimpl._types import Backend, Floats, Ints, Progress
 from refimpl.errors import AccuracyWarning, InputError
 from refimpl.problem import Problem
-from refimpl.reference.horseshoe_model import Model, State
-from refimpl.selection.horseshoe_chain import Sampler, choose_sampler, find_partners, gaussian_model
+from refimpl.reference.horseshoe_model import Model
+from refimpl.selection.horseshoe_chain import (
+    CHAINS,
+    Chains,
+    choose_sampler,
+    find_partners,
+    gaussian_model,
+    work,
+)
 from refimpl.selection.horseshoe_diagnostics import diagnose
-
-CHAINS = 4
 
 
 class Target(NamedTuple):
@@ -69,8 +73,8 @@ class Horseshoe:
         sampler = choose_sampler(model, self.backend, rng)
         target = GOOD if rows is None else USABLE
         length = max(target.length, -(-count // CHAINS))
-        budget = self.max_sweeps or max(int(np.clip(4e10 / _work(model), 2e4, 1e6)), 20 * length)
-        chains = _Chains(sampler, rng, self.n_jobs)
+        budget = self.max_sweeps or max(int(np.clip(4e10 / work(model), 2e4, 1e6)), 20 * length)
+        chains = Chains(sampler, rng, self.n_jobs)
         warm_up, thin = min(length // 2 + 100, budget // 2), 1
         length = min(length, max(budget - warm_up, -(-count // CHAINS)))
         with progress_bar(warm_up + length, "horseshoe", progress) as tick:
@@ -185,38 +189,6 @@ class _Units:
         width = 1 + len(self.order)
         sizes = np.abs(raw[:, ::5, 1:width]).mean(axis=(0, 1)) * self.scales
         return np.r_[0, 1 + np.argsort(-sizes)[: width // 50], width : raw.shape[-1]]
-
-
-class _Chains:
-    """Advances the chains side by side, in slices short enough for Ctrl-C."""
-
-    def __init__(self, sampler: Sampler, rng: np.random.Generator, n_jobs: int) -> None:
-        self.sampler, self.rng, self.n_jobs, self.sweeps = sampler, rng, n_jobs, 0
-        self.states: Sequence[State] = [sampler.start(rng) for _ in range(CHAINS)]
-
-    def run(self, count: int, thin: int, tick: Callable[[float], Any]) -> Floats:
-        step = max(1, int(2e8 / (_work(self.sampler.model) * thin)))
-        parts = []
-        for done in range(0, count, step):
-            size = min(step, count - done)
-            seeds = self.rng.integers(2**63, size=CHAINS)
-            tasks = [
-                (state, size, thin, np.random.default_rng(seed))
-                for state, seed in zip(self.states, seeds, strict=True)
-            ]
-            results = list(ordered_map(self.sampler.advance, tasks, self.n_jobs))
-            self.states = [state for state, _ in results]
-            parts.append(np.array([draws for _, draws in results]))
-            tick(size)
-        self.sweeps += count * thin
-        return np.concatenate(parts, axis=1)
-
-
-def _work(model: Model) -> float:
-    """About the nanoseconds that a sweep takes. No clock is read, so that results repeat."""
-    width, n = model.columns.shape
-    passes = 2 if model.partners.size else 1
-    return 5e3 + passes * width * (n + 100) + min(width, 2 * n, 1000) ** 3 / 100
 
 
 def _meets(target: Target, r_hat: Floats, ess: Floats) -> bool:

@@ -1,18 +1,21 @@
-"""One chain of the horseshoe's sampler: where it starts, and which sweeps it runs."""
+"""The chains of the horseshoe's sampler: where they start, and which sweeps they run."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from refimpl._backend import twin
-from refimpl._parallel import chunks
+from refimpl._parallel import chunks, ordered_map
 from refimpl._types import Backend, Floats, Ints
 from refimpl.families import Binomial
 from refimpl.reference.horseshoe_model import Model, State
 
+CHAINS = 4
 FIXED_SD = 10.0
 """The prior sd of the intercept and the forced slopes, on the standardized scale."""
 
@@ -101,6 +104,38 @@ class Sampler:
         eta = beta @ model.columns + model.offset
         success, _ = Binomial().log_probabilities(eta)
         return float(model.trials @ (success - (1 - model.y) * eta) + residual @ residual / 2)
+
+
+class Chains:
+    """Advances the chains side by side, in slices short enough for Ctrl-C."""
+
+    def __init__(self, sampler: Sampler, rng: np.random.Generator, n_jobs: int) -> None:
+        self.sampler, self.rng, self.n_jobs, self.sweeps = sampler, rng, n_jobs, 0
+        self.states: Sequence[State] = [sampler.start(rng) for _ in range(CHAINS)]
+
+    def run(self, count: int, thin: int, tick: Callable[[float], Any]) -> Floats:
+        step = max(1, int(2e8 / (work(self.sampler.model) * thin)))
+        parts = []
+        for done in range(0, count, step):
+            size = min(step, count - done)
+            seeds = self.rng.integers(2**63, size=CHAINS)
+            tasks = [
+                (state, size, thin, np.random.default_rng(seed))
+                for state, seed in zip(self.states, seeds, strict=True)
+            ]
+            results = list(ordered_map(self.sampler.advance, tasks, self.n_jobs))
+            self.states = [state for state, _ in results]
+            parts.append(np.array([draws for _, draws in results]))
+            tick(size)
+        self.sweeps += count * thin
+        return np.concatenate(parts, axis=1)
+
+
+def work(model: Model) -> float:
+    """About the nanoseconds that a sweep takes. No clock is read, so that results repeat."""
+    width, n = model.columns.shape
+    passes = 2 if model.partners.size else 1
+    return 5e3 + passes * width * (n + 100) + min(width, 2 * n, 1000) ** 3 / 100
 
 
 def choose_sampler(model: Model, backend: Backend, rng: np.random.Generator) -> Sampler:

@@ -36,11 +36,6 @@ def require_feasible(problem: Problem, family: Family, draws: int, plan: Plan, l
     searches = loo and plan.validate_search
     for applies, cause, limit in (
         (searches and plan.criterion == "cv", "criterion='cv'", MAX_NESTED_ROWS),
-        (
-            searches and family.link in ("probit", "cloglog"),
-            f"a {family.link} link",
-            MAX_REFITTED_ROWS,
-        ),
         (loo and glm and plan.eval_clusters, "eval_clusters in a GLM", MAX_REFITTED_ROWS),
     ):
         if applies and n > limit:

@@ -86,6 +86,8 @@ class Projector(ABC):
     def __init__(self, problem: Problem, family: Family, draws: Draws, backend: Backend) -> None:
         self.problem, self.family, self.draws, self.backend = problem, family, draws, backend
         self.Z, self.scaling = standardize(problem)
+        self.losses: dict[Subset, float] = {}
+        """What `loss` need not compute again."""
         self._widths = np.array([len(term.columns) for term in problem.terms])
         self._free = np.array([not term.forced for term in problem.terms])
         self._children = [(j, term.parents) for j, term in enumerate(problem.terms) if term.parents]
@@ -115,6 +117,10 @@ class Projector(ABC):
     def clusters(self, count: int, rng: np.random.Generator) -> Clusters:
         """Group the draws by their predictions."""
         return Clusters.find(self.points(), count, rng)
+
+    def loss(self, subset: Subset) -> float:
+        """The mean divergence from the draws to their projections."""
+        return self.losses.get(subset) or float(self.project_draws(subset).kl.mean())
 
     def require_settled(self, subset: Subset, submodel: Submodel) -> None:
         """Refuse a projection whose coefficients have no finite limit."""

@@ -78,6 +78,7 @@ class Scorer:
         mass = equal_weights(projector.draws)
         if clusters is None:
             submodel = projector.project_draws(subset)
+            projector.losses[subset] = float(submodel.kl.mean())
         else:
             submodel, mass = projector.project_clusters(subset, mass, clusters), clusters.mass(mass)
         etas = self.etas(subset, submodel, rows)

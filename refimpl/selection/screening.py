@@ -7,11 +7,15 @@ linear predictor by more than r. For a canonical link the log-likelihood can sti
 
 The first holds because no curvature grows faster than exp(r). The second is a duality gap: the
 linearised means after the step match every sufficient statistic, and r ≤ 1 keeps them in range.
+
+For another link only g'H⁻¹g is used, as an upper bound where r < 0.1. That is twice the gain of
+the quadratic, so it holds unless the curvature halves within so short a step.
 """
 
 from __future__ import annotations
 
-from itertools import combinations, pairwise
+from functools import cached_property
+from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,6 +23,7 @@ import numpy as np
 from refimpl._parallel import chunks
 from refimpl._types import Bools, Floats, Ints
 from refimpl.reference.glm_projection import DAMPING
+from refimpl.reference.links import row_terms
 from refimpl.selection.draws import Clusters
 
 if TYPE_CHECKING:
@@ -35,6 +40,9 @@ class Node(NamedTuple):
     start: Floats
     directions: Floats
     starts: Ints
+
+    def of(self, term: int) -> Floats:
+        return self.directions[self.starts[term] : self.starts[term + 1]]
 
     def only(self, terms: Ints) -> Node:
         """The same submodel with some of its candidates."""
@@ -61,11 +69,16 @@ def contenders(mass: Floats, lower: Floats, upper: Floats, alive: Bools) -> Bool
 
 
 def score_bounds(
-    projector: GlmProjector, node: Node, mu: Floats, beta: Floats
+    projector: GlmProjector, node: Node, mu: Floats, beta: Floats, shifts: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """Bounds on each candidate's gain, from the submodel's own fit `beta` to each row of `mu`."""
+    """Bounds on each candidate's gain, from the submodel's own fit `beta` to each row of `mu`.
+
+    `shifts` moves the sufficient statistics of the rows of `mu`, once for each of many folds. The
+    gains then count from `beta`, and have a leading axis of folds.
+    """
     X, U, (count, k) = node.basis, node.directions, beta.shape
-    fitted, curvature = _at(projector, beta @ X)
+    fitted = projector.family.mean(beta @ X + projector.offset)
+    curvature = projector.share * fitted * (1 if projector.family.link == "log" else 1 - fitted)
     products = (curvature[:, None] * X).reshape(count * k, -1) @ np.vstack([X, U]).T
     H, border = np.split(products.reshape(count, k, -1), [k], axis=2)
     inverse = np.linalg.inv(damped(H))
@@ -73,68 +86,109 @@ def score_bounds(
     variance = total - np.einsum("mkt,mkt->mt", border, slopes)
     condition = np.einsum("mjj->m", H) * np.abs(np.einsum("mjj->m", inverse))
     trusted = variance * _MAX_CONDITION >= total * condition[:, None]
-    residual = slopes.transpose(0, 2, 1).reshape(-1, k) @ X
-    residual = residual.reshape(count, len(U), -1)
+    residual = (slopes.transpose(0, 2, 1).reshape(-1, k) @ X).reshape(count, len(U), -1)
     residual -= U
     score = (mu - fitted) * projector.share
-    score = score @ U.T - np.einsum("mk,mkt->mt", score @ X.T, slopes)
+    own, score = score @ X.T, score @ U.T
+    if shifts is not None:
+        own, score = own + shifts[..., :k], score + shifts[..., k:]
+    score -= np.einsum("...mk,mkt->...mt", own, slopes, optimize=shifts is not None)
     step = trusted * score / np.maximum(variance, 1e-100)
-    lower, upper = gain_bounds(score * step, np.abs(step) * np.abs(residual, out=residual).max(2))
+    promise, reach = score * step, np.abs(step) * np.abs(residual, out=residual).max(axis=2)
+    if shifts is not None:  # the submodel's own coefficients take a step too
+        refit = np.einsum("fmj,mjk,fmk->fm", own, inverse, own, optimize=True).clip(0)[..., None]
+        leverage = np.einsum("mki,ki->mi", inverse @ X, X).max(axis=1, keepdims=True)
+        promise, reach = promise + trusted * refit, reach + np.sqrt(refit * np.abs(leverage))
+    lower, upper = gain_bounds(promise, reach)
     first = node.starts[:-1]  # a wide term gains at least what its first column does
     bounded = trusted[:, first] & (np.diff(node.starts) == 1)
-    return lower[:, first], np.where(bounded, upper[:, first], np.inf)
+    return lower[..., first], np.where(bounded, upper[..., first], np.inf)
 
 
-def shared_contenders(
-    projector: GlmProjector, node: Node, weights: Floats, folds: Ints, clusters: Clusters
-) -> Bools:
-    """Fit each candidate once for many folds, and bound how far each fold's own fit is from it.
+class Folds:
+    """Many folds, each as a small shift from their mean.
 
-    A fold enters only through its sufficient statistics, so its cost does not grow with the rows.
+    A log-likelihood is linear in the means, so a fold enters only through a few sums over the
+    rows. Those are taken once for each draw, and a fold's cost does not grow with the rows.
     """
-    k, columns = len(node.basis), np.vstack([node.basis, node.directions])
-    parts = chunks(len(projector.draws), columns.shape[1], 1 << 23)
-    weighted = (columns * projector.share).T
-    statistics = np.vstack([projector.means(part) @ weighted for part in parts])
-    parts = chunks(len(folds), weights.shape[1], 1 << 20)
-    centre = np.bincount(folds, minlength=len(weights))[None] @ weights / len(folds)
-    mu = projector.pool(centre, clusters)
-    mass = np.vstack([clusters.mass(weights[folds[part]]) for part in parts])
-    shift = np.vstack([clusters.mean(weights[folds[part]], statistics) for part in parts])
-    shift -= mu @ weighted
 
-    start, before, _ = projector.fit(node.basis, mu, node.start)
-    norms = np.einsum("ji,ji->i", node.basis, node.basis)
-    lower, upper = np.empty((2, *mass.shape, len(node.starts) - 1))
-    for t, (first, last) in enumerate(pairwise(node.starts + k)):
-        index = np.r_[:k, first + np.flatnonzero(columns[first:last].any(axis=1))]
-        padding = (0, 0), (0, len(index) - k)
-        X, before_shift = columns[index], shift[..., index]
-        beta, after, _ = projector.fit(X, mu, np.pad(start, padding))
-        moved = np.einsum("fck,ck->fc", before_shift, beta - np.pad(start, padding))
-        fitted, curvature = _at(projector, beta @ X)
-        gradient = before_shift + (mu - fitted) @ weighted[:, index]
-        values, vectors = np.linalg.eigh(damped(np.stack([X * w @ X.T for w in curvature])))
-        trusted = values[:, 0] * _MAX_CONDITION > values[:, -1]
-        values[~trusted] = 1
-        promise = ((gradient.transpose(1, 0, 2) @ vectors) ** 2 / values[:, None]).sum(axis=2).T
-        longest = (norms + (X[k:] ** 2).sum(axis=0)).max()
-        reach = np.sqrt(promise * longest / values[:, 0])
-        bounds = gain_bounds(promise + ~trusted, np.where(trusted, reach, 1e100))
-        lower[..., t], upper[..., t] = (after - before + moved + bound for bound in bounds)
-    alive = contenders(mass, lower, upper, np.ones((len(folds), lower.shape[2]), dtype=bool))
+    def __init__(self, projector: GlmProjector, weights: Floats, clusters: Clusters) -> None:
+        self.projector, self.weights, self.clusters = projector, weights, clusters
+        self.centre, self.mass = weights.mean(axis=0, keepdims=True), clusters.mass(weights)
+        self.mu = projector.pool(self.centre, clusters)
+
+    def shifts(self, columns: Floats) -> Floats:
+        """Σ share (μ_fold − μ) x over the rows, as folds by clusters by `columns` x."""
+        projector, weighted = self.projector, (columns * self.projector.share).T
+        parts = chunks(len(projector.draws), len(weighted), 1 << 23)
+        sums = np.vstack([projector.means(part) @ weighted for part in parts])
+        return self.clusters.mean(self.weights, sums) - self.mu @ weighted
+
+    @cached_property
+    def overlap(self) -> Floats:
+        """By fold and cluster, a share of the mean's Hessian that the fold's is no less than."""
+        least = (self.weights / self.centre).min(axis=1, keepdims=True)
+        return np.maximum(least * self.clusters.mass(self.centre) / self.mass, 1e-100)
+
+
+def shared_contenders(projector: GlmProjector, node: Node, folds: Folds) -> Bools:
+    """Screen many folds from one fit to their mean, of the submodel and then of each survivor."""
+    mass, k = folds.mass, len(node.basis)
+    start, before, _ = projector.fit(node.basis, folds.mu, node.start)
+    alive = np.ones((len(mass), len(node.starts) - 1), dtype=bool)
+    lower, upper = np.zeros((2, *mass.shape, alive.shape[1]))
+    if projector.canonical:
+        shifts = folds.shifts(np.vstack([node.basis, node.directions]))
+        lower, upper = score_bounds(projector, node, folds.mu, start, shifts)
+        alive = contenders(mass, lower, upper, alive)
+    for t in np.flatnonzero(alive[alive.sum(axis=1) > 1].any(axis=0)):
+        added = node.starts[t] + np.flatnonzero(node.of(t).any(axis=1))
+        X = np.vstack([node.basis, node.directions[added]])
+        padded = np.pad(start, ((0, 0), (0, len(added))))
+        own = shifts[..., np.r_[:k, k + added]] if projector.canonical else None
+        bounds = _fitted_bounds(folds, X, padded, own)
+        lower[..., t], upper[..., t] = (bound - before for bound in bounds)
+    alive = contenders(mass, lower, upper, alive)
     # Bounds never part exact copies, which tie in every fold. The first of them is the choice.
     for first, second in combinations(np.flatnonzero(alive.any(axis=0)), 2):
-        U, V = (node.directions[node.starts[t] : node.starts[t + 1]] for t in (first, second))
+        U, V = node.of(first), node.of(second)
         if np.abs(V - V * projector.share @ U.T @ U).max() < 1e-10:
             alive[alive[:, first], second] = False
     return alive
 
 
-def _at(projector: GlmProjector, eta: Floats) -> tuple[Floats, Floats]:
-    """The means, and the weighted curvatures."""
-    mean = projector.family.mean(eta + projector.offset)
-    return mean, projector.share * (mean if projector.family.link == "log" else mean * (1 - mean))
+def _fitted_bounds(
+    folds: Folds, X: Floats, start: Floats, shifts: Floats | None
+) -> tuple[Floats, Floats]:
+    """Bounds on each fold's best log-likelihood, less what its shift adds to that of `start`.
+
+    `shifts` are those of X, for a canonical link; another link's depend on the fit.
+    """
+    projector, link = folds.projector, folds.projector.family.link
+    beta, reached, _ = projector.fit(X, folds.mu, start)
+    eta = beta @ X + projector.offset
+    rows, canonical = row_terms(link, eta, folds.mu), shifts is not None
+    if shifts is None:
+        ends = np.array([0.0, 1.0])[:, None, None]
+        now, then = (row_terms(link, at, ends) for at in (eta, start @ X + projector.offset))
+        gain, slope = np.diff([now.log_likelihood - then.log_likelihood, now.score], axis=1)[:, 0]
+        each = [folds.shifts(np.vstack([gain[c], slope[c] * X]))[:, c] for c in range(len(eta))]
+        moved, shifts = (both := np.stack(each, axis=1))[..., 0], both[..., 1:]
+    else:
+        moved = np.einsum("fck,ck->fc", shifts, beta - start)
+    gradient = shifts + rows.score * projector.share @ X.T
+    H = np.stack([X * w @ X.T for w in rows.curvature * projector.share])
+    values, vectors = np.linalg.eigh(damped(H))
+    trusted = values[:, 0] * _MAX_CONDITION > values[:, -1]
+    values[~trusted] = 1
+    promise = ((gradient.transpose(1, 0, 2) @ vectors) ** 2 / values[:, None]).sum(axis=2).T
+    reach = np.sqrt(promise * np.einsum("ji,ji->i", X, X).max() / values[:, 0])
+    if canonical:
+        lower, upper = gain_bounds(promise + ~trusted, np.where(trusted, reach, 1e100))
+    else:
+        near = trusted & (reach < 0.1 * folds.overlap)
+        lower, upper = 0 * promise, np.where(near, promise / folds.overlap, np.inf)
+    return reached + moved + lower, reached + moved + upper
 
 
 def damped(H: Floats) -> Floats:
