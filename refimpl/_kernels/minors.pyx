@@ -1,7 +1,8 @@
 """Twin of reference/minors.py.
 
 The twin recurses on one model. Here the subsets of five terms sit side by side in vector lanes
-and one recursion over the other terms serves them all.
+and one recursion over the other terms serves them all, because the factors near the leaves, where
+most of the work is, are too small to vectorise along.
 """
 
 import numpy as np

@@ -1,7 +1,9 @@
-# Twin of reference/stacks.py.
-#
-# It works on four matrices at once, one in each lane, because their columns are too short to
-# vectorise along. It also skips the zeros that end a column, as in those of a triangular factor.
+"""Twin of reference/stacks.py.
+
+It works on four matrices at once, one in each lane, because their columns are too short to
+vectorise along. It also skips the zeros that end a column, as in those of a triangular factor.
+Unlike the least_squares kernel it judges no rank, and each lane may hold a different matrix.
+"""
 
 import numpy as np
 

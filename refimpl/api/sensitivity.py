@@ -13,6 +13,7 @@ from refimpl._checks import require_count
 from refimpl.api.averaging import bma
 from refimpl.errors import InputError
 from refimpl.priors import STRATEGIES, Compatible
+from refimpl.priors.factor import Factor
 
 
 def sensitivity(
@@ -68,7 +69,7 @@ def sensitivity(
         fit = bma(formula, data, prior=prior, **options)
         best, probabilities = fit.fitted.posterior.top(top)
         found.append(best)
-        runs.append((prior.resolved(fit.design.problem), fit.fitted.scorer, probabilities[0]))
+        runs.append((prior, fit.fitted.scorer, probabilities[0]))
 
     problem, space = fit.design.problem, fit.fitted.space
     models, place = np.unique(np.vstack(found), axis=0, return_inverse=True)
@@ -77,11 +78,12 @@ def sensitivity(
     terms[:, problem.candidates] = models
     names = [tuple(problem.terms[j].name for j in np.flatnonzero(row)) for row in terms]
 
-    log_prior, rows = space.log_prior(models), []
+    log_prior, factor, rows = space.log_prior(models), Factor(problem), []
     for (prior, scorer, highest), leader in zip(runs, leaders, strict=True):
         logs = log_prior + scorer.log_marginal(models)
         shares = highest * np.exp(logs - logs[leader])
-        setting = prior.strategy, prior.g, prior.d, prior.a
+        used = prior.resolved(factor)
+        setting = used.strategy, used.g, used.d, used.a
         rows += [(*setting, names[i], shares[i]) for i in np.argsort(-shares, kind="stable")]
     return pd.DataFrame(rows, columns=["strategy", "g", "d", "a", "model", "probability"])
 

@@ -8,14 +8,20 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from refimpl._types import Array, Floats, Ints
-from refimpl.dpp.arrays import log_of, real_array
+from refimpl._types import Floats, Ints
+from refimpl.dpp.arrays import real_array
+from refimpl.dpp.features import (
+    WELL_CONDITIONED,
+    independent_rows,
+    is_conditioned,
+    square_root,
+    unit_columns,
+)
 from refimpl.errors import InputError
 from refimpl.reference.ensembles import log_elementary_table
 from refimpl.reference.spectral import Spectrum
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
-_WELL_CONDITIONED = 1e-7  # eigenvalues of a Gram matrix above this share of the top keep 8 digits
 _WORTH_AVOIDING = 5e6  # nanoseconds; a cheaper eigendecomposition just serves for everything
 
 
@@ -29,48 +35,18 @@ class Factor:
 
     @classmethod
     def of_kernel(cls, given: ArrayLike) -> Factor:
-        """Pivoted Cholesky of L scaled to a unit diagonal, down to the rounding error in L."""
         L = real_array("L", given, 2)
-        if L.shape[0] != L.shape[1]:
-            raise InputError(
-                f"L has shape {L.shape}, and a kernel is square. For a matrix of features, use "
-                "LEnsemble.from_features."
-            )
-        single = np.asarray(given).dtype == np.float32
-        noise, slack = (2e-6, 1e-3) if single else (2.3e-16 * (len(L) + 16), 1e-8)
-        lengths = np.sqrt(np.maximum(L.diagonal(), 0))  # rounding may have taken a zero below 0
-        unit = np.where(lengths > 0, lengths, np.abs(L.diagonal()).max(initial=0) ** 0.5 or 1)
-        C = L / unit
-        C /= unit[:, None]
-        if (gap := C - C.T).max(initial=0) > slack:
-            i, j = np.unravel_index(gap.argmax(), gap.shape)
-            raise InputError(
-                f"L is not symmetric: L[{i}, {j}] is {L[i, j]:.9g} but L[{j}, {i}] is "
-                f"{L[j, i]:.9g}. If that is rounding error, pass (L + L.T) / 2."
-            )
-        F = C[:0]
-        if C.any():
-            from scipy import linalg
-
-            R, order, rank, _ = linalg.lapack.dpstrf(C.T, tol=noise)
-            F = np.tril(R.T[:, :rank])[np.argsort(order)].T
-        if len(F) < len(C) and np.abs(C - F.T @ F).max() > slack:
-            raise InputError(
-                "L is not positive semidefinite: its smallest eigenvalue is "
-                f"{np.linalg.eigvalsh(L)[0]:.3g}, so some subsets would have negative probability. "
-                "Build it as V.T @ V, or pass V to LEnsemble.from_features."
-            )
-        factor = cls(*_unit_columns(F, log_of("L", lengths)))
-        if len(F) == len(C) > 0:
+        factor = cls(*square_root(L, np.asarray(given).dtype == np.float32))
+        if len(factor.features) == len(L) > 0:  # L is then its own Gram matrix, already at hand
             vars(factor)["gram"] = L * np.exp(-factor.log_scale) * np.exp(-factor.log_scale)
         return factor
 
     @classmethod
     def of_features(cls, V: Floats, log_quality: Floats) -> Factor:
-        factor = cls(*_unit_columns(V, log_quality))
-        if len(V) <= V.shape[1] and _is_conditioned(factor.gram):
+        factor = cls(*unit_columns(V, log_quality))
+        if len(V) <= V.shape[1] and is_conditioned(factor.gram):
             return factor
-        return cls(_independent_rows(factor.features), factor.log_quality)
+        return cls(independent_rows(factor.features), factor.log_quality)
 
     def columns(self, log_scale: float = 0) -> Floats:
         """F with L = F'F * exp(2 * log_scale)."""
@@ -88,7 +64,7 @@ class Factor:
         V = Q[:, len(included) :].T @ self.features
         V[:, excluded] = V[:, np.linalg.norm(V, axis=0) <= RANK_TOLERANCE] = 0
         # Rank is judged before the residuals are scaled up, and their rounding error with them.
-        return Factor(*_unit_columns(_independent_rows(V), self.log_quality))
+        return Factor(*unit_columns(independent_rows(V), self.log_quality))
 
     @cached_property
     def log_scale(self) -> float:
@@ -160,7 +136,7 @@ class Factor:
     @cached_property
     def log_totals(self) -> Floats:
         """log e_k, the sum of the minors of size k, up to the rank."""
-        if not (self.is_large and _is_conditioned(self.gram)):
+        if not (self.is_large and is_conditioned(self.gram)):
             return self.spectrum.log_totals
         log_values = np.log(np.linalg.eigvalsh(self.gram)) + 2 * self.log_scale
         return log_elementary_table(log_values, len(log_values))[:, -1]
@@ -173,7 +149,7 @@ class Factor:
         if self.is_large:
             rough = self._rough_spectrum
             level = -rough.log_scale if size is None else rough.log_values[-max(size, 1)]
-            if level > rough.log_values[-1] + np.log(_WELL_CONDITIONED):
+            if level > rough.log_values[-1] + np.log(WELL_CONDITIONED):
                 return rough
         return self.spectrum
 
@@ -192,7 +168,7 @@ class Factor:
         """By the cheapest method that keeps the digits of the smallest eigenvalue."""
         if len(self.features) == 0:
             return Spectrum(self.features.T, np.zeros(0))
-        if _is_conditioned(self.gram):
+        if is_conditioned(self.gram):
             return self._rough_spectrum
         spread = np.ptp(self.log_quality[self.log_quality > -np.inf])
         if spread > np.log(1e250):
@@ -202,7 +178,7 @@ class Factor:
             )
         F = self.columns(middle := self.log_scale - spread / 2)
         U, roots, _ = np.linalg.svd(F.T, full_matrices=False)
-        if spread > np.log(1e3) and roots[-1] < _WELL_CONDITIONED * roots[0]:
+        if spread > np.log(1e3) and roots[-1] < WELL_CONDITIONED * roots[0]:
             # Jacobi rotations are slow, but lose nothing to qualities of any spread.
             from scipy import linalg
 
@@ -210,36 +186,3 @@ class Factor:
             roots = roots * (scale[0] / scale[1])
         U[self.log_quality == -np.inf] = 0
         return Spectrum(np.ascontiguousarray(U), 2 * np.log(roots), 2 * middle)
-
-
-def _is_conditioned(gram: Floats) -> bool:
-    """Whether every eigenvalue is above a share of the Frobenius norm, which bounds the largest."""
-    try:
-        np.linalg.cholesky(gram - _WELL_CONDITIONED * np.linalg.norm(gram) * np.eye(len(gram)))
-    except np.linalg.LinAlgError:
-        return False
-    return True
-
-
-def _independent_rows(V: Array) -> Array:
-    """Features with the same inner products and no more rows than their rank."""
-    live = V.any(axis=0)
-    if len(V) > live.sum():
-        R = np.linalg.qr(V[:, live], mode="r") if live.any() else V[:0, :0]
-        V = np.zeros((len(R), V.shape[1]))
-        V[:, live] = R
-    if _is_conditioned(V @ V.T):
-        return V
-    from scipy import linalg
-
-    R, order = linalg.qr(V, mode="r", pivoting=True)
-    return R[: np.sum(np.abs(R.diagonal()) > RANK_TOLERANCE)][:, np.argsort(order)]
-
-
-def _unit_columns(V: Floats, log_quality: Floats) -> tuple[Floats, Floats]:
-    """Move each column's length into its quality."""
-    lengths = np.sqrt(np.einsum("ij,ij->j", V, V))
-    extreme = (lengths < 1e-140) | (lengths > 1e140)  # the squares have left the range of floats
-    lengths[extreme] = np.hypot.reduce(V[:, extreme], axis=0, initial=0)
-    log_quality = log_quality + log_of("V", lengths)
-    return V / np.where(log_quality > -np.inf, lengths, np.inf), log_quality

@@ -3,12 +3,14 @@
 from refimpl.priors.base import Prior
 from refimpl.priors.compatible import STRATEGIES, Compatible
 from refimpl.priors.conjugate import NormalInverseGamma, Projected
+from refimpl.priors.donor import Donor
 from refimpl.priors.empirical import EmpiricalBayes
-from refimpl.priors.expected_posterior import Donor, IntrinsicFromAbove, TrainingSamples
+from refimpl.priors.from_above import IntrinsicFromAbove
 from refimpl.priors.g_prior import AIC, BIC, GPrior
 from refimpl.priors.mixtures import PEP, HyperG, HyperGN, Intrinsic, Robust, ZellnerSiow
 from refimpl.priors.paradox import information_paradox
 from refimpl.priors.spike_slab import SpikeSlab
+from refimpl.priors.training_samples import TrainingSamples
 
 __all__ = [
     "AIC",

@@ -172,7 +172,8 @@ def nested_coherence(
     yield Equal("standard", *both_ways(standard))
     yield Equal("conditioning", *both_ways(conditioning))
     yield Equal("jeffreys", *both_ways(jeffreys))
-    block = marginal(X, [0, 1], b, prior[0])[1][:1, :1]
-    yield Equal("marginal", block, marginal(X, [0], b, prior[0])[1])
+    # The halfway prior is that of a full model whose columns are residuals on the dropped one.
+    halfway = linalg.residual(X[:, 2:], X[:, :2])
+    yield Equal("marginal", *(marginal(Z, [0], b, prior[0])[1] for Z in (halfway, X)))
     if not let.symbolic:
         yield Differ("kl-conjugate is not coherent", *both_ways(closest_conjugate))

@@ -240,4 +240,5 @@ def intrinsic_discrepancy(
     yield Equal("δ is symmetric", intrinsic_discrepancy(p, q), intrinsic_discrepancy(q, p))
     yield Differ("KL is not", kl_divergence(p, q), kl_divergence(q, p))
     sure = np.eye(outcomes, dtype=int)[0].astype(p.dtype)
+    yield Equal("KL from a point mass is the surprise at it", kl_divergence(sure, q), -log(q[0]))
     yield Equal("δ from a point mass is finite", intrinsic_discrepancy(q, sure), -log(q[0]))

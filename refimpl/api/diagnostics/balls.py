@@ -114,7 +114,7 @@ def _predictive_ball(space: Space, f: Floats, y: Floats, radius: float) -> Calla
         needed = _residuals(space, f, ~np.eye(space.terms, dtype=bool)).residual > limit
 
     def inside(models: Bools) -> Bools:
-        near = models[:, needed].all(axis=1)
+        near = np.asarray(models[:, needed].all(axis=1))
         square = _residuals(space, f, models[near]).residual
         near[near] = square <= limit
         square = square[square <= limit] + rest @ rest
