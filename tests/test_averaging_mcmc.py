@@ -93,6 +93,24 @@ def test_standard_errors_cover(seeds):
     assert 0.92 < np.mean(np.abs(scores) < 1.96) < 0.995
 
 
+def test_rivals_of_nearly_certain_terms_get_their_share():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(200, 18))
+    X[:, 9:] = X[:, :9] + np.geomspace(0.1, 0.4, 9) * X[:, 9:]
+    y = X[:, :9].sum(axis=1) + rng.normal(size=200)
+    exact, fit = ri.bma(X, y).inclusion, ri.bma(X, y, method="mcmc", rng=0, tolerance=5e-4)
+    assert exact.between(0.9, 0.999).sum() >= 3
+    assert ((fit.inclusion - exact).abs() <= 4 * fit.inclusion_error + 1e-6).all()
+
+
+def test_the_cache_of_gram_rows_changes_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 3001))  # too wide for every row to have a slot of its own
+    options = {"model_prior": BetaBinomial(1, 500), "max_steps": 4000, "tolerance": 0.9, "rng": 0}
+    one, two = (ri.bma(X, X[:, 0] + X[:, 1] / 9 + X[::-1, 2], n_jobs=n, **options) for n in (1, 2))
+    assert_array_equal(one.inclusion, two.inclusion)
+
+
 def test_a_short_budget_is_reported():
     with pytest.warns(ri.AccuracyWarning, match="BUDGET ENDED"):
         fit = ri.bma("y ~ .", correlated(), method="mcmc", max_steps=1000, rng=0)

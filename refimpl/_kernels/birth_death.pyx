@@ -1,7 +1,8 @@
 """Twin of reference/birth_death.py.
 
 The twin refits every neighbouring model at every step. This updates one fit (neighbours.pxi), reads
-all the neighbours off it, and turns them into rates four at a time.
+all the neighbours off it, and turns them into rates four at a time. The clocks also tell which
+births come next, so that one pass over wide data can prepare for several (gram.pxi).
 """
 
 import numpy as np
@@ -12,9 +13,10 @@ from refimpl.reference.tolerance import RANK_TOLERANCE
 cimport cython
 from libc.math cimport INFINITY, exp
 
-from refimpl._kernels.simd cimport bits, lane_max, lane_sum, vexp, vmax, vmin, where
+from refimpl._kernels.simd cimport bits, lane, lane_max, lane_sum, vexp, vmax, vmin, where
 from refimpl._kernels.table cimport Table, interpolate_four, locate, view
 
+include "gram.pxi"
 include "neighbours.pxi"
 
 
@@ -24,13 +26,13 @@ cdef class Process:
     cdef Table table
     cdef Py_ssize_t terms, size
     cdef bint by_volume, has_features
-    cdef const double[::1] log_size, log_in
+    cdef const double[::1] log_size, log_in, pace
     cdef const unsigned char[::1] supported
     cdef const Py_ssize_t[:, ::1] edges
     cdef Py_ssize_t[::1] members  # in ascending order
     cdef Py_ssize_t[::1] missing, holding  # by term: what keeps it out, and what keeps it in
     cdef unsigned char[::1] model
-    cdef double[::1] free, gains, factors, rates, probability
+    cdef double[::1] free, gains, factors, rates, probability, clocks, speeds
     cdef bits* cells
     cdef object cell_memory
     cdef double highest_rank, least_residual
@@ -48,13 +50,16 @@ cdef class Process:
         self.holding = target.required.astype(np.intp)
         self.free = np.r_[np.asarray(self.missing) == 0, np.zeros(LANES)]
         self.gains, self.factors, self.rates, self.probability = np.zeros((4, p + LANES))
+        self.pace, self.clocks, self.speeds = np.pad(
+            [chain.pace, chain.clocks, chain.model], [(0, 0), (0, LANES)], constant_values=1
+        )
         self.cell_memory, self.cells = cell_memory, <bits*> &cell_memory[0]
         self.least_residual = 1
 
         def fit(name, columns, response, owners, max_rank):
             if name not in chain.cache:
                 chain.cache[name] = Gram(columns, response)
-            return Neighbours(chain.cache[name], response, owners, p, max_rank)
+            return Neighbours(chain.cache[name], response, owners, self.speeds[:p], max_rank)
 
         max_rank = len(target.table.coefficients) - 1
         self.fit = fit("columns", target.columns, target.response, target.owners, max_rank)
@@ -132,7 +137,7 @@ cdef class Process:
         self.highest_rank, self.least_residual = lane_max(highest), -lane_max(-least)
 
     cdef double find_rates(self) noexcept nogil:
-        """Fill in birth rates and conditional probabilities; return the time in this state."""
+        """Fill in rates and conditional probabilities; return the time in this state."""
         cdef Py_ssize_t i, t, mortal = 0
         cdef double* rates = &self.rates[0]
         cdef double* gains = &self.gains[0]
@@ -149,10 +154,11 @@ cdef class Process:
         for t in range(0, self.terms, 4):
             x = vmin(load(gains + t) + load(&self.log_in[t]) + splat(step - top), zero)
             x = where(less(zero, load(rates + t)), load(rates + t) * vexp(x), zero)
-            store(rates + t, x)
-            total = total + x
+            store(rates + t, x * load(&self.pace[t]))
+            total = total + load(rates + t)
             x = x / (x + splat(self.unit + 1e-300))
             store(&self.probability[t], x * splat(self.supported[self.size + 1]))
+        self.total = lane_sum(total)
         for i in range(self.size):
             t = self.members[i]
             odds = 0
@@ -160,71 +166,69 @@ cdef class Process:
                 step = self.log_size[self.size - 1] - self.log_size[self.size]
                 odds = exp(gains[t] - self.log_in[t] + step) / self.factors[t]
             self.probability[t] = 1 / (1 + odds)
-        self.total = lane_sum(total) + mortal * self.unit
+            rates[t] = self.unit * self.pace[t] * (self.holding[t] == 0)
+            self.total += rates[t]
         if self.total == 0:
             return 1
         return min(self.unit / self.total, exp(50)) * self.supported[self.size]
 
-    cdef Py_ssize_t choose(self, double uniform) noexcept nogil:
-        cdef Py_ssize_t i, t, last = -1
-        cdef double left = uniform * self.total, block
-        for i in range(self.size):
-            if self.holding[self.members[i]] == 0:
-                last, left = self.members[i], left - self.unit
-                if left < 0:
-                    return last
+    cdef Py_ssize_t run_clocks(self, double winding) noexcept nogil:
+        """Until the first reaches zero. Wind that one, and return its term."""
+        cdef double* clocks = &self.clocks[0]
+        cdef double* speeds = &self.speeds[0]
+        cdef const double* rates = &self.rates[0]
+        cdef vec most = splat(0.0), wait
+        cdef Py_ssize_t t, first = 0
         for t in range(0, self.terms, 4):
-            block = lane_sum(load(&self.rates[t]))
-            if block > left:
-                for i in range(t, t + LANES):
-                    left -= self.rates[i]
-                    if self.rates[i] > 0:
-                        last = i
-                        if left < 0:
-                            return i
-                return last
-            left -= block
-        return -1  # rounding left the uniform past every rate
+            store(speeds + t, load(rates + t) / load(clocks + t))
+            most = vmax(most, load(speeds + t))
+        most = splat(lane_max(most))
+        wait = splat(1.0) / most
+        for t in range(0, self.terms, 4):
+            store(clocks + t, vmax(load(clocks + t) - load(rates + t) * wait, splat(1e-100)))
+            first = t if any_lane(~less(load(speeds + t), most)) else first
+        while speeds[first] < lane_max(most):
+            first += 1
+        clocks[first] = winding
+        return first
 
 
 def run_batch(
-    target, chain, const double[::1] uniforms, const Py_ssize_t[::1] followed, Py_ssize_t stride
+    target, chain, const double[::1] windings, const Py_ssize_t[::1] followed, Py_ssize_t stride
 ):
     cdef Process state = Process(target, chain)
-    cdef Py_ssize_t p = state.terms, steps = uniforms.shape[0], F = followed.shape[0]
+    cdef Py_ssize_t p = state.terms, steps = windings.shape[0], F = followed.shape[0]
     cdef Py_ssize_t step, i, t, kept = len(range(stride // 2, steps, stride))
     cdef double[::1] inclusion = np.zeros(p), drift = np.zeros(p), weights = np.zeros(kept)
     cdef double[::1] seen = np.zeros(F + 1)
     cdef double[:, ::1] response = np.zeros((F + 1, F + 2))
     cdef unsigned char[:, ::1] models = np.zeros((kept, (p + 7) // 8), dtype=np.uint8)
-    cdef double stay, scale, death, time = 0
+    cdef double stay, scale, time = 0
     seen[F] = 1
     with nogil:
         for step in range(steps):
             stay = state.find_rates()
             scale = 1 / state.total if state.total > 0 else 0
-            death = state.unit * scale
             time += stay
             add_multiple(&inclusion[0], stay, &state.probability[0], p)
             add_multiple(&drift[0], scale, &state.rates[0], p)
             for i in range(state.size):
                 t = state.members[i]
-                drift[t] -= death * (state.holding[t] == 0)
+                drift[t] -= 2 * scale * state.rates[t]
             for i in range(F):
                 seen[i] = state.probability[followed[i]]
             for i in range(F):
                 if state.model[followed[i]]:
                     add_multiple(&response[i, 0], stay, &seen[0], F + 1)
-                    response[i, F + 1] += death * (state.holding[followed[i]] == 0)
+                    response[i, F + 1] += scale * state.rates[followed[i]]
             add_multiple(&response[F, 0], stay, &seen[0], F + 1)
             if step % stride == stride // 2:
                 weights[step // stride] = stay * stride
                 for i in range(state.size):
                     models[step // stride, state.members[i] // 8] |= 1 << state.members[i] % 8
-            t = state.choose(uniforms[step])
-            if t >= 0:
-                state.flip(t)
-    chain.model = np.array(state.model, dtype=bool)
+            if state.total > 0:
+                state.flip(state.run_clocks(windings[step]))
+    chain.model, chain.clocks = np.array(state.model, dtype=bool), np.array(state.clocks[:p])
     chain.highest_rank = max(chain.highest_rank, int(state.highest_rank))
     chain.least_residual = min(chain.least_residual, state.least_residual)
     sums = [inclusion, models, weights, drift, response]

@@ -22,35 +22,6 @@ cdef inline void rotate(double* a, double* b, double c, double s, Py_ssize_t n) 
 
 
 @cython.final
-cdef class Gram:
-    """Rows of the columns' Gram matrix, computed when first needed and kept in 64 MB."""
-
-    cdef const double[:, ::1] columns
-    cdef double[:, ::1] rows
-    cdef Py_ssize_t[::1] held
-    cdef const double[::1] squares, products
-
-    def __init__(self, columns, response):
-        slots = min(len(columns), max(64, 2**23 // len(columns)))
-        self.columns, self.rows = columns, np.empty((slots, len(columns)))
-        self.held = np.full(slots, -1, dtype=np.intp)
-        self.squares = np.einsum("ij,ij->i", columns, columns)
-        self.products = np.einsum("ij,j->i", columns, response)
-
-    cdef void times(self, const double* x, double* out) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.columns.shape[0]):
-            out[i] = dot(&self.columns[i, 0], x, self.columns.shape[1])
-
-    cdef const double* row(self, Py_ssize_t column) noexcept nogil:
-        cdef Py_ssize_t slot = column % self.held.shape[0]
-        if self.held[slot] != column:
-            self.held[slot] = column
-            self.times(&self.columns[column, 0], &self.rows[slot, 0])
-        return &self.rows[slot, 0]
-
-
-@cython.final
 cdef class Neighbours:
     cdef Gram gram
     cdef Span span
@@ -60,15 +31,17 @@ cdef class Neighbours:
     cdef double[::1] left, products, z, residual, scratch, squares, slopes
     cdef Py_ssize_t[::1] place, basis, dormant  # dormant columns are in the model but redundant
     cdef double u
+    cdef const double[::1] urgency  # by term: how soon it may be added
     # By term, for the model with that term flipped; `volume` is with the term over without it.
     cdef double[::1] rank, share, volume
 
-    def __init__(self, Gram gram, response, owners, Py_ssize_t terms, Py_ssize_t max_rank):
-        cdef Py_ssize_t count = len(owners), n = len(response)
+    def __init__(self, Gram gram, response, owners, const double[::1] urgency, int max_rank):
+        cdef Py_ssize_t terms = len(urgency), count = len(owners), n = len(response)
         widths = np.bincount(owners[terms:], minlength=terms)
         widest = widths.max() + 1
         room = max_rank + widest + 1
         self.gram, self.terms, self.count, self.owners = gram, terms, count, owners
+        self.urgency = urgency
         self.extra, self.wide = terms + np.r_[0, np.cumsum(widths)], np.flatnonzero(widths)
         self.W, self.Q = np.empty((room, count)), np.empty((room, n))
         self.R, self.inverse = np.empty((2, room, room))
@@ -104,7 +77,7 @@ cdef class Neighbours:
         if pivot < 1e-4:
             self.gram.times(&self.Q[k, 0], w)
         else:
-            memcpy(w, self.gram.row(column), self.count * sizeof(double))
+            memcpy(w, self.gram.row(column, self.urgency), self.count * sizeof(double))
             for i in range(k):
                 add_multiple(w, -self.R[k, i], &self.W[i, 0], self.count)
             scale = 1 / self.R[k, k]

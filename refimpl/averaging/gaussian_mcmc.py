@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._types import Backend, Bools, Ints
-from refimpl.averaging.chains import CHAINS, Sampled, average_chains
+from refimpl._types import Bools, Floats, Ints
+from refimpl.averaging.chains import CHAINS, ROUND, Sampled, average_chains
 from refimpl.averaging.gaussian import GaussianScorer
 from refimpl.averaging.listing import log_weights
 from refimpl.averaging.posterior import Run
@@ -23,12 +24,25 @@ _TASK_SECONDS = 0.03
 _ROUNDS = 1500  # the default budget, which is about three minutes of processor time
 
 
+class _Extent(NamedTuple):
+    """How far a table goes."""
+
+    max_rank: int
+    least_residual: float
+
+
 @dataclass(frozen=True)
 class _State:
-    chain: Chain
-    max_rank: int
-    least: float
-    """With `max_rank`, the extent of this chain's table."""
+    model: Bools
+    extent: _Extent
+    time: float
+    inclusion: Floats
+    """With `time`, the sums of the chain's batches so far."""
+
+    @property
+    def pace(self) -> Floats:
+        """A term that is nearly always in need not die often: its rivals still get their turn."""
+        return np.clip(10 * (self.time - self.inclusion + 1) / (self.time + 1), 1 / 32, 1)
 
 
 @dataclass(frozen=True)
@@ -38,8 +52,7 @@ class _Advance:
     target: Target
     scorer: GaussianScorer
     most_steps: int
-    backend: Backend
-    tables: dict[tuple[int, float], Table] = field(default_factory=dict)
+    tables: dict[_Extent, Table]
     idle_caches: list[dict[str, Any]] = field(default_factory=list)
     """A task borrows one, so chains that share a thread share what the kernel has worked out."""
 
@@ -49,47 +62,41 @@ class _Advance:
     def __call__(
         self, state: _State, rng: np.random.Generator, followed: Ints
     ) -> tuple[_State, list[Batch]]:
-        run_batch = twin("birth_death", self.backend).run_batch
+        run_batch, extent = twin("birth_death", self.scorer.backend).run_batch, state.extent
+        chain = Chain(state.model, state.pace, rng.exponential(size=len(state.model)))
+        with suppress(IndexError):
+            chain.cache = self.idle_caches.pop()
         batches: list[Batch] = []
-        try:
-            cache = self.idle_caches.pop()
-        except IndexError:
-            cache = {}
-        while len(batches) < 8:
-            target = replace(self.target, table=self.table(state.max_rank, state.least))
-            steps, chain = self.steps(state.chain.model), replace(state.chain, cache=cache)
+        while len(batches) < ROUND:
+            if extent not in self.tables:
+                self.tables[extent] = _tabulate(self.scorer, extent)
+            target, steps = replace(self.target, table=self.tables[extent]), self.steps(chain.model)
             # An odd stride keeps models of both odd and even size.
-            batch = run_batch(target, chain, rng.random(steps), followed, steps // 48 | 1)
+            batch = run_batch(target, chain, rng.exponential(size=steps), followed, steps // 48 | 1)
             if chain.least_residual <= RANK_TOLERANCE**2:
                 self.scorer.require_noise(chain.model)
-            rank, least = state.max_rank, state.least
-            if rank < min(chain.highest_rank, self.scorer.max_rank):
-                rank = min(self.scorer.max_rank, 2 ** (2 * chain.highest_rank - 1).bit_length())
-            if (
-                chain.least_residual
-                < least
-                > max(self.scorer.setting.full_residual, RANK_TOLERANCE**2)
-            ):
-                least = least * 1e-6
-            if (rank, least) == (state.max_rank, state.least):
+            if (needed := self.extent_for(chain, extent)) == extent:
                 batches.append(batch)
-            state = _State(chain, rank, least)
-        self.idle_caches.append(cache)
-        return replace(state, chain=replace(state.chain, cache={})), batches
+            extent = needed
+        self.idle_caches.append(chain.cache)
+        time = state.time + sum(batch.time for batch in batches)
+        inclusion = state.inclusion + sum(batch.inclusion for batch in batches)
+        return _State(chain.model, extent, time, inclusion), batches
 
-    def table(self, max_rank: int, least: float) -> Table:
-        if (max_rank, least) not in self.tables:
-            prior, setting = self.scorer.prior, self.scorer.setting
-            self.tables[max_rank, least] = tabulate(
-                prior, setting, max_rank, least, self.scorer.backend
-            )
-        return self.tables[max_rank, least]
+    def extent_for(self, chain: Chain, extent: _Extent) -> _Extent:
+        """`extent`, or a larger one if the chain has asked past it."""
+        rank, least = extent
+        if rank < min(chain.highest_rank, self.scorer.max_rank):
+            rank = min(self.scorer.max_rank, 2 ** (2 * chain.highest_rank - 1).bit_length())
+        if least > max(chain.least_residual, self.scorer.setting.full_residual, RANK_TOLERANCE**2):
+            least *= 1e-6
+        return _Extent(rank, least)
 
     def steps(self, model: Bools) -> int:
         """For one batch, from a model of the cost and never from a clock."""
         (columns, rows), size = self.target.columns.shape, model[self.target.owners].sum() + 2.0
         seconds = 1e-9 * (300 + columns * (5 + 0.3 * size) + rows * size + size**3 / 30)
-        return int(min(max(_TASK_SECONDS / 8 / seconds, min(4 * size, 64)), self.most_steps))
+        return int(min(max(_TASK_SECONDS / ROUND / seconds, min(8 * size, 64)), self.most_steps))
 
 
 def sample_gaussian(
@@ -111,7 +118,7 @@ def sample_gaussian(
 
     starts = _starting_models(space, scorer, rng)
     rank = min(scorer.max_rank, max(32, 2 * int(scorer.fit(starts, solve=False)[1].rank.max())))
-    table = tabulate(scorer.prior, scorer.setting, rank, 1e-3, scorer.backend)
+    table = _tabulate(scorer, extent := _Extent(rank, 1e-3))
     target = Target(
         columns=reduced.columns if len(order) == space.terms else reduced.columns[order],
         owners=space.owners[order],
@@ -125,16 +132,20 @@ def sample_gaussian(
         features=space.features,
         edges=space.edges,
     )
-    most_steps = max(1, (max_steps or 2**62) // (4 * 8 * CHAINS))
+    most_steps = max(1, (max_steps or 2**62) // (4 * ROUND * CHAINS))
     if space.backend == "reference":
         most_steps = min(most_steps, 50)
-    advance = _Advance(target, scorer, most_steps, space.backend, {(rank, 1e-3): table})
-    states = [_State(Chain(model), rank, 1e-3) for model in starts]
+    advance = _Advance(target, scorer, most_steps, {extent: table})
+    states = [_State(model, extent, 0.0, np.zeros(space.terms)) for model in starts]
     scorer = replace(scorer, size=min(scorer.size, 16))
     rounds = None if max_steps else _ROUNDS
     return average_chains(
         space, scorer, advance, states, rng, max_steps or 2**62, run, tolerance, rounds
     )
+
+
+def _tabulate(scorer: GaussianScorer, extent: _Extent) -> Table:
+    return tabulate(scorer.prior, scorer.setting, *extent, scorer.backend)
 
 
 def _starting_models(space: Space, scorer: GaussianScorer, rng: np.random.Generator) -> Bools:

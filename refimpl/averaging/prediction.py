@@ -60,10 +60,9 @@ class Predictor:
         if isinstance(law, Sample):
             return self.family.mean(law.quantiles(X, *how) + offset)
         result, share = law.quantiles(X, precision, *how)
-        if isinstance(self.fitted.scorer, GaussianScorer):
-            # Far from the data, or far in the tails, rare models set the quantiles.
-            if (far := share > min(0.5, 20 * min(levels))).any():
-                result[:, far] = self._long_law.quantiles(X[far], precision[far], *how)[0]
+        far = share > min(0.5, 20 * min(levels))  # there, rare models set the quantiles
+        if far.any() and isinstance(self.fitted.scorer, GaussianScorer):
+            result[:, far] = self._long_law.quantiles(X[far], precision[far], *how)[0]
         return result + self.mean(X, offset)  # the exact mean replaces the mixture's
 
     @cached_property

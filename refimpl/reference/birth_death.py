@@ -3,7 +3,11 @@
 Each term that is in dies at rate 1. Each that is out is born at a rate equal to its posterior odds
 given the others, which balances the two flows. So even a term with overwhelming evidence dies
 regularly. The chain then spends next to no time without it, and the birth that follows picks among
-the term and its rivals by their odds: an informed swap.
+the term and its rivals by their odds: an informed swap. A term's pace multiplies both of its rates,
+which keeps the balance.
+
+Each term has a clock, which is wound to a random exponential time and runs down at the term's rate.
+The first to reach zero flips its term.
 """
 
 from dataclasses import dataclass, field
@@ -58,6 +62,8 @@ class Chain:
     """Where a chain is, and the extremes that it has asked of the table."""
 
     model: Bools
+    pace: Floats
+    clocks: Floats
     highest_rank: int = 0
     least_residual: float = 1.0
     cache: dict[str, Any] = field(default_factory=dict)
@@ -83,15 +89,15 @@ def log_weight(target: Target, chain: Chain, model: Bools) -> float:
     return float(total + look_up(target.table, fit.rank, fit.residual)[0, 0])
 
 
-def run_batch(target: Target, chain: Chain, uniforms: Floats, followed: Ints, stride: int) -> Batch:
-    """Take a step for each uniform, and keep every `stride`-th state."""
+def run_batch(target: Target, chain: Chain, windings: Floats, followed: Ints, stride: int) -> Batch:
+    """Take a step for each exponential in `windings`, and keep every `stride`-th state."""
     p, model = len(chain.model), chain.model.copy()
     time, inclusion, drift = 0.0, np.zeros(p), np.zeros(p)
     response, models, weights = np.zeros((len(followed) + 1, len(followed) + 2)), [], []
-    for step, uniform in enumerate(uniforms):
+    for step, winding in enumerate(windings):
         flips = [log_weight(target, chain, model ^ (np.arange(p) == j)) for j in range(p)]
         gains = np.array(flips) - log_weight(target, chain, model)
-        log_rates = np.where(model & (gains > -np.inf), 0, gains)
+        log_rates = np.where(model & (gains > -np.inf), 0, gains) + np.log(chain.pace)
         log_total = np.logaddexp.reduce(log_rates)
         stuck = log_total == -np.inf
         chances = np.zeros(p) if stuck else np.exp(log_rates - log_total)
@@ -109,11 +115,11 @@ def run_batch(target: Target, chain: Chain, uniforms: Floats, followed: Ints, st
             weights.append(stay * stride)
 
         if not stuck:
-            moves = np.argsort(~model, kind="stable")  # deaths, then births
-            model[moves[np.searchsorted(np.cumsum(chances[moves]), uniform * chances.sum())]] ^= (
-                True
-            )
+            speeds = chances / chain.clocks
+            model[first := speeds.argmax()] ^= True
+            chain.clocks = np.maximum(chain.clocks - chances / speeds[first], 1e-100)
+            chain.clocks[first] = winding
     chain.model = model
     return Batch(
-        len(uniforms), time, inclusion, np.array(models), np.array(weights), drift, response
+        len(windings), time, inclusion, np.array(models), np.array(weights), drift, response
     )
