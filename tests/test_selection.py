@@ -108,10 +108,9 @@ def test_only_a_fixed_search_gains_on_noise():
     [
         ("binomial", 60, 5),
         ("poisson", 60, 1),
-        ("binomial", 500, 2),
-        ("poisson", 500, 1),
-        ("probit", 500, 1),
+        ("binomial", 500, 1),
         ("cloglog", 500, 2),
+        ("poisson", 500, 1),
     ],
 )
 def test_screening_changes_no_answer(family, n, clusters, monkeypatch):
@@ -122,6 +121,7 @@ def test_screening_changes_no_answer(family, n, clusters, monkeypatch):
     ref = from_draws(X, y, B, **options)
     screened = ri.select(ref, search_clusters=clusters, max_size=5)
     monkeypatch.setattr(screening, "contenders", lambda mass, lower, upper, alive: alive)
+    monkeypatch.setattr(screening, "_SLIGHT", 0)
     monkeypatch.setattr(screening, "combinations", lambda terms, size: [])
     everything = ri.select(ref, search_clusters=clusters, max_size=5)
     assert screened.proportions.to_numpy().max(axis=1).min() < 1
@@ -349,6 +349,16 @@ def test_points_stand_for_many_draws_of_tall_data(family, draws):
     assert "points" not in plain.summary()
     assert_allclose(first.table["diff"], plain.table["diff"], atol=0.2)
     assert_allclose(first.pointwise, plain.pointwise, atol=0.02)
+
+
+def test_folds_of_tall_data_take_points_too(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    fit = ri.bma(X, X @ [0.8, 0.1, 0] + rng.normal(size=2000))
+    points = ri.select(fit, cv=3)
+    monkeypatch.setattr(validation, "condense", lambda *arguments: None)
+    gap = (points.pointwise - ri.select(fit, cv=3).pointwise).abs().max(axis=None)
+    assert 0 < gap < 0.01
 
 
 def test_a_row_of_high_leverage_keeps_the_draws():

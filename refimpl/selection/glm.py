@@ -167,12 +167,11 @@ class GlmGain:
         basis, start = projector.basis(subset)
         directions = projector.directions(projector.columns_of(subset), offer.columns, offer.starts)
         node = screening.Node(basis, start, directions, offer.starts)
-        alive = np.ones((len(folds), len(offer.terms)), dtype=bool)
+        gain, unsure = np.zeros((len(folds), len(offer.terms))), np.ones(len(folds), dtype=bool)
         if self.shares_fits and len(folds) >= 8:
             many = screening.Folds(projector, self.weights[folds], self.clusters)
-            alive = screening.shared_contenders(projector, node, many)
-        gain = np.where(alive, 0, -np.inf)
-        undecided = np.flatnonzero(alive.sum(axis=1) > 1)
+            gain, unsure = screening.shared_contenders(projector, node, many)
+        alive, undecided = gain > -np.inf, np.flatnonzero(unsure)
         rivals = np.flatnonzero(alive[undecided].any(axis=0))
         node = node if len(rivals) == len(offer.terms) else node.only(rivals)
         for part in chunks(len(undecided), len(self.clusters) * node.directions.size, 1 << 19):

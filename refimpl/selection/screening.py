@@ -1,4 +1,4 @@
-"""Bounds that rule candidates out of a GLM search without fitting them. They change no answer.
+"""Bounds that rule candidates out of a GLM search without fitting them.
 
 Take any coefficients, with gradient g and Hessian H, and let the Newton step H⁻¹g move no row's
 linear predictor by more than r. For a canonical link the log-likelihood can still rise by
@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 
 _MAX_CONDITION = 1e9
 """Past this, rounding could spoil a bound, so the candidate is fitted."""
+_SLIGHT = 0.05
+"""A fold whose step from the folds' mean moves no η further than this takes that step for its fit.
+The error is below a hundredth of the step's gain, and all but the same for every candidate. Bounds
+cannot see that, and on tall data would leave every fold to choose among noise terms by fitting."""
 
 
 class Node(NamedTuple):
@@ -65,7 +69,7 @@ def over_clusters(mass: Floats, values: Floats) -> Floats:
 def contenders(mass: Floats, lower: Floats, upper: Floats, alive: Bools) -> Bools:
     """The candidates that may be best, or tied for best, in each fold."""
     best = np.where(alive, over_clusters(mass, lower), -np.inf).max(axis=1, keepdims=True)
-    return alive & ~(over_clusters(mass, upper) < best - 1e-4 * np.abs(best) - 1e-10)
+    return alive & ~(over_clusters(mass, upper) < best - 1e-6 * np.abs(best) - 1e-14)
 
 
 def score_bounds(
@@ -131,8 +135,11 @@ class Folds:
         return np.maximum(least * self.clusters.mass(self.centre) / self.mass, 1e-100)
 
 
-def shared_contenders(projector: GlmProjector, node: Node, folds: Folds) -> Bools:
-    """Screen many folds from one fit to their mean, of the submodel and then of each survivor."""
+def shared_contenders(projector: GlmProjector, node: Node, folds: Folds) -> tuple[Floats, Bools]:
+    """Screen many folds from one fit to their mean, of the submodel and then of each survivor.
+
+    Return the gains, -inf for a term that cannot be best, and the folds in which they are unsure.
+    """
     mass, k = folds.mass, len(node.basis)
     start, before, _ = projector.fit(node.basis, folds.mu, node.start)
     alive = np.ones((len(mass), len(node.starts) - 1), dtype=bool)
@@ -154,7 +161,8 @@ def shared_contenders(projector: GlmProjector, node: Node, folds: Folds) -> Bool
         U, V = node.of(first), node.of(second)
         if np.abs(V - V * projector.share @ U.T @ U).max() < 1e-10:
             alive[alive[:, first], second] = False
-    return alive
+    unsure = (alive & (lower != upper).any(axis=1)).any(axis=1) & (alive.sum(axis=1) > 1)
+    return np.where(alive, over_clusters(mass, lower), -np.inf), unsure
 
 
 def _fitted_bounds(
@@ -188,6 +196,8 @@ def _fitted_bounds(
     else:
         near = trusted & (reach < 0.1 * folds.overlap)
         lower, upper = 0 * promise, np.where(near, promise / folds.overlap, np.inf)
+    slight = trusted & (reach < _SLIGHT)
+    lower[slight] = upper[slight] = promise[slight] / 2
     return reached + moved + lower, reached + moved + upper
 
 

@@ -15,6 +15,7 @@ from refimpl.errors import InputError
 from refimpl.families import Binomial, Family, Poisson
 from refimpl.problem import Problem
 from refimpl.selection import psis, search
+from refimpl.selection.condense import condense
 from refimpl.selection.draws import Draws, equal_weights
 from refimpl.selection.gaussian import GaussianProjector
 from refimpl.selection.glm import GlmProjector
@@ -193,9 +194,10 @@ class Study:
         """Refit, search and score in each fold. Yield its test rows and what came of it."""
         projector, plan = self.projector, self.plan
         fixed = None if plan.validate_search else self.subsets
-        task = partial(
-            _run_fold, projector.problem, projector.family, projector.backend, refit, fixed
-        )
+        problem, family = projector.problem, projector.family
+        if projector.draws.condensed:
+            refit = partial(_condensed_refit, problem, family, refit)
+        task = partial(_run_fold, problem, family, projector.backend, refit, fixed)
         seeds = np.random.default_rng([plan.seed, 1]).integers(2**63, size=len(splits)).tolist()
         tasks = [
             (*split, replace(plan, seed=seed)) for split, seed in zip(splits, seeds, strict=True)
@@ -221,6 +223,13 @@ def streams(family: Family, plan: Plan) -> bool:
 def steps_per_row(plan: Plan) -> int:
     """How far a held-out row advances the progress bar: its search, then its scores."""
     return plan.max_size * plan.validate_search + plan.max_size + 1
+
+
+def _condensed_refit(
+    problem: Problem, family: Family, refit: Refit, rows: Ints, rng: np.random.Generator
+) -> Draws:
+    draws = refit(rows, rng)
+    return condense(problem, family, draws, rng) or draws
 
 
 def _run_fold(
