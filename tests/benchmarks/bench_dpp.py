@@ -1,4 +1,4 @@
-"""Exact sampling beside DPPy, and the memory of a large ground set, on one core."""
+"""Everything in `ri.dpp` on one core, beside DPPy or a floor."""
 
 import contextlib
 import io
@@ -11,58 +11,78 @@ from threadpoolctl import threadpool_limits
 import refimpl as ri
 
 
-def rows(label, ours, theirs, sizes):
-    """Time the first draw, which decomposes the kernel, and then further draws."""
+def ours(dpp, k, count):
+    return (dpp if k is None else dpp.given_size(k)).sample(count, rng=0, n_jobs=1)
+
+
+def theirs(dpp, k, count):
     state = np.random.RandomState(0)
+    for _ in range(count):
+        if k is None:
+            dpp.sample_exact(random_state=state)
+        else:
+            dpp.sample_exact_k_dpp(k, random_state=state)
 
-    def peer(dpp, k, count):
-        for _ in range(count):
-            if k is None:
-                dpp.sample_exact(random_state=state)
-            else:
-                dpp.sample_exact_k_dpp(k, random_state=state)
 
-    def own(dpp, k, count):
-        return (dpp if k is None else dpp.given_size(k)).sample(count, rng=0, n_jobs=1)
+def row(job, call, against, cost, count=1):
+    time = seconds(call, 2) / count
+    cells = f"{1e3 * time:.3g}", f"{peak_megabytes(call):.0f}", against, f"{1e3 * cost:.3g}"
+    return f"| {job} | {' | '.join(cells)} | {cost / time:.3g} |"
 
-    first = seconds(lambda: own(ours(), 10, 1), 2), seconds(lambda: peer(theirs(), 10, 1), 2)
-    yield f"{label}: set-up and first draw", *first
-    a = ours()
-    for k, count in sizes:
-        b = theirs()  # DPPy keeps the first size's table; the least of the repeats omits set-up
-        size = f"k = {k}" if k else f"any size (mean {a.inclusion.sum():.0f})"
-        mine = seconds(partial(own, a, k, 10 * count)) / (10 * count)
-        yield f"{label}: a draw, {size}", mine, seconds(partial(peer, b, k, count)) / count
+
+def rows(build, peer, gram):
+    """`build` and `peer` make a new law, so every job but the further draws includes set-up."""
+    for k in 10, 50, None:
+        size = f"k = {k}" if k else "any size"
+        cost = seconds(lambda k=k: theirs(peer(), k, 1), 2)
+        yield row(f"first draw, {size}", lambda k=k: ours(build(), k, 1), "DPPy", cost)
+        a, b = build(), peer()  # the least of the repeats omits their set-up
+        cost = seconds(partial(theirs, b, k, 2)) / 2
+        yield row(f"each of 1,000, {size}", partial(ours, a, k, 1000), "DPPy", cost, 1000)
+
+    def floor(function):
+        return seconds(lambda: function(gram()), 2)
+
+    def cholesky(G):
+        return np.linalg.cholesky(G + np.eye(len(G)))
+
+    yield row("`log_prob`", lambda: build().log_prob([0, 3]), "a Cholesky", floor(cholesky))
+    yield row("`greedy_map`", lambda: build().greedy_map(), "a Cholesky", floor(cholesky))
+    yield row("`given`", lambda: build().given([0], [1]), "`eigh`", floor(np.linalg.eigh))
+    yield row("`inclusion`", lambda: build().inclusion, "`eigh`", floor(np.linalg.eigh))
+    cost = floor(np.linalg.eigvalsh)
+    yield row("`size_distribution`", lambda: build().size_distribution, "`eigvalsh`", cost)
+    if build().n_items <= 1000:
+        cost = seconds(lambda: peer().compute_K(), 2)
+        yield row("`marginal_kernel`", lambda: build().marginal_kernel, "DPPy", cost)
 
 
 def main():
     from dppy.finite_dpps import FiniteDPP
 
     rng = np.random.default_rng(0)
-    V = rng.normal(size=(1500, 1000))
-    L = V.T @ V / 6000
+    V, x = rng.normal(size=(1500, 1000)), rng.random((1000, 3))
+    kernels = {
+        "N = 100": V[:150, :100].T @ V[:150, :100] / 600,
+        "N = 1,000": V.T @ V / 6000,
+        "N = 1,000, a Gaussian kernel": np.exp(-20 * ((x[:, None] - x) ** 2).sum(axis=2)),
+    }
+    cases = {
+        name: (partial(ri.dpp.LEnsemble, L), partial(FiniteDPP, "likelihood", L=L), L.copy)
+        for name, L in kernels.items()
+    }
     wide = rng.normal(size=(50, 100_000))
-    print("| job | refimpl | DPPy | ratio |\n|---|---|---|---|")
-    with threadpool_limits(1), contextlib.redirect_stdout(io.StringIO()):  # DPPy prints as it goes
-        table = [
-            *rows(
-                "N = 1,000",
-                lambda: ri.dpp.LEnsemble(L),
-                lambda: FiniteDPP("likelihood", L=L),
-                [(10, 200), (50, 50), (None, 10)],
-            ),
-            *rows(
-                "N = 100,000, 50 features",
-                lambda: ri.dpp.LEnsemble.from_features(wide),
-                lambda: FiniteDPP("likelihood", L_gram_factor=wide),
-                [(10, 10), (50, 3)],
-            ),
-        ]
-    for job, ours, theirs in table:
-        print(f"| {job} | {1e3 * ours:.4g} ms | {1e3 * theirs:.4g} ms | {theirs / ours:.1f} |")
-    build = partial(ri.dpp.LEnsemble.from_features, wide)
-    peak = peak_megabytes(lambda: build().given_size(50).sample(100, rng=0, n_jobs=1))
-    print(f"\nPeak array memory at N = 100,000: {peak:.0f} MB")
+    cases["N = 100,000 with 50 features"] = (
+        partial(ri.dpp.LEnsemble.from_features, wide),
+        partial(FiniteDPP, "likelihood", L_gram_factor=wide),
+        lambda: wide @ wide.T,
+    )
+    print("Floors act on L, or form the features' Gram matrix and act on that.")
+    for name, case in cases.items():
+        with threadpool_limits(1), contextlib.redirect_stdout(io.StringIO()):  # DPPy prints
+            table = list(rows(*case))
+        print(f"\n| {name} | ms | MB | against | its ms | its over ours |")
+        print("|---|--:|--:|---|--:|--:|", *table, sep="\n", flush=True)
 
 
 if __name__ == "__main__":

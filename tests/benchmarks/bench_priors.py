@@ -1,9 +1,10 @@
 """Each prior's cost for a model through `ri.bma` on one core, as a ratio to the default's."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from harness import linear_data, seconds
+from harness import linear_data, peak_megabytes, seconds
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
@@ -64,7 +65,7 @@ def compare(prior, p, signal):
         return seconds(lambda: ri.bma(X, y, prior=prior, method="enumerate", n_jobs=1), 1)
 
     times = []
-    while len(times) < 3 and np.sum(times) < 1.5:
+    while len(times) < 3 and np.sum(times) < 1:
         times.append((once(prior), once(priors.ZellnerSiow())))
     cost, default = np.min(times, axis=0)
     cost /= len(prior.passes) + 1 if isinstance(prior, Counted) else 1
@@ -81,10 +82,19 @@ def main(p=26, small=14):
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
         print(f"\nPriors fitted model by model: n = 200, p = {small}, four signals.\n")
-        print("| prior | µs a model | ratio to the default's fit |\n|---|--:|--:|")
+        print("| prior | µs a model | over one NumPy QR a model | MB |\n|---|--:|--:|--:|")
+        stack = np.random.default_rng(0).normal(size=(1000, small + 2, small // 2 + 2))
+        floor = seconds(lambda: np.linalg.qr(stack, mode="r")) / len(stack)
+        X, y = linear_data(200, small, [0.5] * 4)
         for name, prior in scored(small).items():
-            cost, ratio = compare(prior, small, 0.5)
-            print(f"| {name} | {cost / 1e3:.1f} | {ratio:.0f} |", flush=True)
+            fit = partial(ri.bma, X, y, prior=prior, n_jobs=1)
+            cost, peak = seconds(fit, 1) / 2**small, peak_megabytes(partial(fit, max_size=4))
+            print(f"| {name} | {cost * 1e6:.1f} | {cost / floor:.1f} | {peak:.0f} |", flush=True)
+
+        signal = np.geomspace(0.1, 1e4, 41)
+        cost = seconds(lambda: priors.information_paradox(priors.ZellnerSiow(), signal=signal))
+        default = seconds(lambda: ri.bma(X[:20, :1], y[:20]))
+        print(f"\n`information_paradox` takes {cost / default / 41:.2f} of a fit for each signal.")
 
 
 if __name__ == "__main__":
