@@ -22,6 +22,7 @@ from refimpl.reference.ensembles import log_elementary_table
 from refimpl.reference.spectral import Spectrum
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
+_NARROW = np.log(1e3)  # a range of qualities at which an SVD keeps the small singular values
 _WORTH_AVOIDING = 5e6  # nanoseconds; a cheaper eigendecomposition just serves for everything
 
 
@@ -70,6 +71,10 @@ class Factor:
     def log_scale(self) -> float:
         """The log of the largest quality."""
         return float(self.log_quality.max()) if np.isfinite(self.log_quality).any() else 0.0
+
+    @property
+    def _spread(self) -> float:
+        return float(np.ptp(self.log_quality[self.log_quality > -np.inf]))
 
     @cached_property
     def gram(self) -> Floats:
@@ -136,10 +141,13 @@ class Factor:
     @cached_property
     def log_totals(self) -> Floats:
         """log e_k, the sum of the minors of size k, up to the rank."""
-        if not (self.is_large and is_conditioned(self.gram)):
+        if self.is_large and is_conditioned(self.gram):
+            values = np.linalg.eigvalsh(self.gram)
+        elif self.is_large and self._spread < _NARROW:
+            values = np.linalg.svd(self.columns(self.log_scale).T, compute_uv=False) ** 2
+        else:
             return self.spectrum.log_totals
-        log_values = np.log(np.linalg.eigvalsh(self.gram)) + 2 * self.log_scale
-        return log_elementary_table(log_values, len(log_values))[:, -1]
+        return log_elementary_table(np.log(values) + 2 * self.log_scale, len(values))[:, -1]
 
     def spectrum_for(self, size: int | None) -> Spectrum:
         """One that is accurate for draws of up to `size` items, or for the L-ensemble's.
@@ -170,15 +178,14 @@ class Factor:
             return Spectrum(self.features.T, np.zeros(0))
         if is_conditioned(self.gram):
             return self._rough_spectrum
-        spread = np.ptp(self.log_quality[self.log_quality > -np.inf])
-        if spread > np.log(1e250):
+        if self._spread > np.log(1e250):
             raise InputError(
                 "The items' qualities span more than 250 orders of magnitude, which is past what "
                 "floats can hold. Set the negligible ones to 0."
             )
-        F = self.columns(middle := self.log_scale - spread / 2)
+        F = self.columns(middle := self.log_scale - self._spread / 2)
         U, roots, _ = np.linalg.svd(F.T, full_matrices=False)
-        if spread > np.log(1e3) and roots[-1] < WELL_CONDITIONED * roots[0]:
+        if self._spread > _NARROW and roots[-1] < WELL_CONDITIONED * roots[0]:
             # Jacobi rotations are slow, but lose nothing to qualities of any spread.
             from scipy import linalg
 
