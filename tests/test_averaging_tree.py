@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -45,7 +46,7 @@ def test_the_twins_agree_on_a_branch(model_prior, eps):
     tree = replace(
         sweep.tree, mates=np.arange(12, dtype=np.uint64) ** 2 % 2 ** np.arange(12, dtype=np.uint64)
     )
-    node, limits = reference.Node(7, 1 << 5), sweep.limits(np.inf)
+    node, limits = reference.Node(7, np.arange(32, 64, dtype=np.uint64)), sweep.limits(np.inf)
     slow, fast = reference.walk(tree, limits, node), kernel.walk(tree, limits, node)
     for name in ("inclusion", "first", "spread", "noise"):
         assert_allclose(getattr(fast, name), getattr(slow, name), rtol=1e-7, err_msg=name)
@@ -128,6 +129,21 @@ def test_the_sample_of_models_is_unbiased():
     seen = [posterior.weights @ posterior.count_held([j]) for j in range(22)]
     assert len(posterior.weights) < 2**18
     assert_allclose(seen, posterior.inclusion, atol=0.008)
+
+
+@pytest.mark.parametrize("model_prior", [Dilution(), Uniform()], ids=str)
+def test_a_size_limit_on_many_terms(model_prior):
+    X, y = data(60, 42, effect=0.4)
+    X[:, 9] = X[:, 0] + 0.1 * X[:, 9]
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y, kind=list("abc") * 20)
+    fit = ri.bma("y ~ . + x0:x1 + x2:kind", table, max_size=4, model_prior=model_prior)
+    truth, ours = one_by_one(fit), fit.fitted.posterior
+    assert len(ours.plan.sweep.roots) > 1
+    assert_allclose(ours.inclusion, truth.inclusion, rtol=0, atol=1e-9)
+    assert_allclose(ours.variance, truth.variance, rtol=1e-8)
+    assert_allclose(ours.top(50)[1], truth.top(50)[1], rtol=1e-8)
+    for terms in [0, 9], [1, 2, 30]:
+        assert ours.any_of(terms) == pytest.approx(truth.any_of(terms), abs=1e-9)
 
 
 def test_more_than_64_terms_with_a_size_limit():

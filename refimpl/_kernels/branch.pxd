@@ -10,7 +10,7 @@ from refimpl._kernels.simd cimport (
 
 cdef struct Term:
     Py_ssize_t row, width
-    uint64_t parents, children, mates  # among the earlier terms that are not in lanes
+    uint64_t parents, children, mates  # among the earlier terms that the walk decides
     bint required, lanes_differ
     bint all_may_leave  # it and every later term, whatever is in
     vec weight_in[VECTORS]  # zero in the lanes that may not include it
@@ -22,7 +22,7 @@ cdef struct Term:
 # Nothing that a node points to changes while its branch is walked.
 cdef struct Branch:
     uint64_t mask
-    Py_ssize_t size  # the number of terms in, not counting those in lanes
+    Py_ssize_t size  # with `mask`, of the terms that the walk has put in; not the lanes' own
     const vec* factor
     const vec* features
     const vec* volume  # the prior's determinants and term weights; zero rules a lane out

@@ -1,10 +1,10 @@
 """Twin of reference/enumeration.py.
 
 The twin fits each model on its own. This walks the tree on the factor, as `minors.subsets` does,
-so that a model costs the same whatever the number of terms. The subsets of the first five terms
-sit in vector lanes and share one depth-first walk over the rest. On the way back up, each node
-turns its children's sums into its own (moments.pxd). Branches that a bound shows to be light are
-skipped (branch.pxd), and the leaves (leaves.pxi) keep only a few models by name.
+so that a model costs the same whatever the number of terms. A node's masks sit in vector lanes and
+share one depth-first walk over the terms that are left. On the way back up, each node turns its
+children's sums into its own (moments.pxd). Branches that a bound shows to be light are skipped
+(branch.pxd), and the leaves (leaves.pxi) keep only a few models by name.
 """
 
 import numpy as np
@@ -19,17 +19,13 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from refimpl._kernels.branch cimport Bound, Branch, Term, most_weight, smallest_residual
-from refimpl._kernels.factor cimport (
-    LANE_TERMS, VECTORS, WIDTH, at, exclude, lanes_without, popcount, spread,
-)
+from refimpl._kernels.factor cimport VECTORS, WIDTH, at, exclude, popcount, spread
 from refimpl._kernels.moments cimport (
     SHRINKAGE, SPREAD, SQUARE, WEIGHT, add_slope, collect, is_tame, substitute, sum_at, weight_at,
 )
 from refimpl._kernels.simd cimport LANES, any_lane, bits, lane_sum, less, splat, vec, vmax, where
 
 include "leaves.pxi"
-
-LANE_SIZES = np.array([popcount(i) for i in range(WIDTH)])
 
 cdef enum:
     UNROLLED = 4  # nodes with at most this many rows, 15 of every 16, get code of their own
@@ -60,8 +56,11 @@ cdef class Walk:
         cdef const double[:, :, ::1] values
         cdef Py_ssize_t i, p = len(tree.parents)
         self.count, self.functionals, self.depth = p, len(tree.functionals), node.depth
-        self.leaves, self.tolerance = Leaves(tree, limits, node), RANK_TOLERANCE**2
-        self.max_size = np.flatnonzero(tree.log_size > -np.inf).max()
+        cdef const uint64_t[::1] masks = np.resize(node.masks, WIDTH)
+        sizes = np.array([popcount(masks[i]) for i in range(WIDTH)])
+        self.leaves = Leaves(tree, limits, masks, sizes, node.depth)
+        self.max_size = np.flatnonzero(tree.log_size > -np.inf).max() - sizes.min()
+        self.tolerance = RANK_TOLERANCE**2
         self.describe(tree)
         self.budget, self.whole, self.favourite = limits.budget, limits.whole, limits.favourite
         self.pending = np.empty((2 * p + 2, 2), dtype=np.uint64)
@@ -71,7 +70,7 @@ cdef class Walk:
             self.bound.values = &values[0, 0, 0]
             self.bound.sizes, self.bound.cells = values.shape[1], values.shape[2]
             for i in range(WIDTH):
-                (<uint64_t*> self.bound.lane_cells)[i] = popcount(i) * self.bound.cells
+                (<uint64_t*> self.bound.lane_cells)[i] = popcount(masks[i]) * self.bound.cells
 
     cdef Found visit(self, Py_ssize_t j, const Branch* node, vec* S, vec* spare) noexcept nogil:
         """Write the sums of the branch that decides terms j and up to S."""
@@ -257,22 +256,23 @@ cdef class Walk:
         cdef const uint64_t[::1] parents = tree.parents, mates = tree.mates
         cdef const Py_ssize_t[::1] starts = tree.starts
         cdef const double[::1] weight_in = tree.weight_in
-        cdef uint64_t required = tree.required, children, earlier, i, lanes
-        cdef Py_ssize_t j, k
+        cdef uint64_t required = tree.required, children, earlier, lanes = 0, mask
+        cdef Py_ssize_t i, j, k
         cdef Term* term
         for j in range(self.count):
             term, earlier, children = &self.terms[j], (<uint64_t> 1 << j) - 1, 0
             for k in range(j):
                 children |= (parents[k] >> j & 1) << k
-            lanes = earlier & WIDTH - 1
+            lanes = earlier if j <= self.depth else lanes
             term.row, term.width = starts[self.count] - starts[j], starts[j + 1] - starts[j]
             term.parents, term.children = parents[j] & earlier & ~lanes, children & ~lanes
             term.mates, term.required = mates[j] & ~lanes, required >> j & 1
             term.lanes_differ = children & lanes != 0
-            for i in range(<uint64_t> WIDTH):
-                (<double*> term.weight_in)[i] = weight_in[j] * (parents[j] & lanes & ~i == 0)
-                (<double*> term.weight_out)[i] = children & i == 0 and not term.required
-                (<double*> term.no_mate)[i] = mates[j] & i == 0
+            for i in range(WIDTH):
+                mask = self.leaves.masks[i]
+                (<double*> term.weight_in)[i] = weight_in[j] * (parents[j] & lanes & ~mask == 0)
+                (<double*> term.weight_out)[i] = children & mask == 0 and not term.required
+                (<double*> term.no_mate)[i] = mates[j] & mask == 0
             plain = term.width == 1 and tree.features is None and not (children or term.required)
             self.above_pairs = j - 1 if plain else -1
         self.terms[self.count].all_may_leave = True
@@ -282,14 +282,17 @@ cdef class Walk:
             term.all_may_leave = plain and self.terms[j + 1].all_may_leave
 
     cdef vec* fill_lanes(self, Py_ssize_t j, Branch* node, vec* spare) noexcept nogil:
-        """Include term j in half of the lanes and leave it out of the others."""
+        """Include term j in the lanes whose masks have it, and leave it out of the others."""
         cdef vec leaving[VECTORS]
         cdef const Term* term = &self.terms[j]
         cdef Branch inside = node[0]
-        cdef Py_ssize_t v
+        cdef vec* F = <vec*> node.factor
+        cdef Py_ssize_t i, v, leavers = 0
         cdef bits out
-        lanes_without(j, leaving)
-        inside.functionals, inside.size = NULL, -1
+        for i in range(WIDTH):
+            (<double*> leaving)[i] = ~self.leaves.masks[i] >> j & 1
+            leavers += ~self.leaves.masks[i] >> j & 1
+        inside.functionals, inside.size = NULL, -2**30
         self.take_in(j, &inside, spare, term.row, term.width)
         for v in range(VECTORS):
             out = less(splat(0.5), leaving[v])
@@ -297,38 +300,27 @@ cdef class Walk:
             spare[VECTORS + v] = where(out, node.rank[v], spare[VECTORS + v])
         node.volume, node.rank = spare, spare + VECTORS
         spare += 2 * VECTORS
-        if node.functionals != NULL:
+        if node.functionals != NULL and leavers < WIDTH:
             self.rewrite(j, node, <vec*> node.functionals, leaving)
-        if node.features != NULL:
+        if node.features != NULL and leavers:
             self.without_feature(j, node, <vec*> node.features, leaving)
-        exclude(
-            node.factor, <vec*> node.factor, term.row, term.width, leaving, self.z, self.tolerance
-        )
+        if leavers:
+            exclude(F, F, term.row, term.width, leaving, self.z, self.tolerance)
         return spare
 
-    cdef bint start(self, Branch* node, uint64_t mask, vec* S, vec* spare) noexcept nogil:
-        """Go down from the root to a node, and walk its branch."""
+    cdef bint start(self, Branch* node, vec* S, vec* spare) noexcept nogil:
+        """Go down from the root to the walk's first node, and walk its branch."""
         cdef Py_ssize_t j
-        cdef const Term* term
         for j in range(self.depth):
-            term = &self.terms[j]
-            if j < LANE_TERMS:
-                spare = self.fill_lanes(j, node, spare)
-            elif mask >> j & 1:
-                spare = self.take_in(j, node, spare, term.row, term.width)
-            else:
-                spare = self.leave_out(j, node, spare, term.row, term.width, self.z)
-            if spare == NULL:
-                return False
-        self.visited = 0
-        return self.visit(self.depth, node, S, spare) != NOTHING
+            spare = self.fill_lanes(j, node, spare)
+        return self.max_size >= 0 and self.visit(self.depth, node, S, spare) != NOTHING
 
 
 def walk(tree, limits, node):
     cdef Walk state = Walk(tree, limits, node)
     cdef Py_ssize_t i, j, k, p = state.count, q = state.functionals, m = len(tree.factor) - 1
     cdef const double[:, ::1] functionals = tree.functionals
-    cdef uint64_t mask = node.mask
+    cdef const uint64_t[::1] masks = state.leaves.masks
     cdef bint found
 
     # Each depth may hold a factor, a second one, functionals, sums and four single entries.
@@ -343,7 +335,7 @@ def walk(tree, limits, node):
     spare = state.pooled + (1 + 2 * q) * VECTORS
     memset(state.pooled, 0, (3 + 2 * q) * VECTORS * sizeof(vec))
     cdef Branch root = Branch(0, 0, spare + 2 * VECTORS, NULL, spare, spare + VECTORS, NULL, False)
-    for i in range(min(WIDTH, 1 << min(p, LANE_TERMS))):
+    for i in range(len(node.masks)):
         (<double*> spare)[i] = 1
     spread(tree.factor, spare + 2 * VECTORS)
     spare += 2 * VECTORS + at(m + 1, 0)
@@ -359,7 +351,7 @@ def walk(tree, limits, node):
                 )
         root.functionals, spare = spare, spare + weight_at(m + 1, q)
     with nogil:
-        found = state.start(&root, mask, spare, spare + sum_at(m + 1, 0))
+        found = state.start(&root, spare, spare + sum_at(m + 1, 0))
 
     head = np.array(<double[:4, :WIDTH]> <double*> spare) if found else np.zeros((4, WIDTH))
     pooled = np.asarray(<double[:1 + 2 * q, :WIDTH]> <double*> state.pooled)
@@ -367,10 +359,10 @@ def walk(tree, limits, node):
     for j in range(p):
         inclusion[j], first[j] = lane_sum(state.terms[j].inclusion), lane_sum(state.terms[j].first)
         for i in range(WIDTH if j < state.depth else 0):
-            if (mask | i) >> j & 1:
+            if masks[i] >> j & 1:
                 inclusion[j] += weights[i]
-                if mask & state.terms[j].mates == 0:
-                    first[j] += weights[i] * (<double*> state.terms[j].no_mate)[i]
+                first[j] += weights[i] * (<double*> state.terms[j].no_mate)[i]
+    pending, bounds = np.asarray(state.pending)[: state.put_off], np.asarray(state.pending_bounds)
     return Sums(
         mix(head[0], pooled[1::2].T, pooled[2::2].T),
         np.asarray(inclusion),
@@ -381,7 +373,7 @@ def walk(tree, limits, node):
         state.skipped,
         int(state.visited) + WIDTH * found,
         [
-            Node(state.pending[i, 0], state.pending[i, 1], state.pending_bounds[i])
-            for i in range(state.put_off)
+            Node(depth, node.masks | np.uint64(mask), bound)
+            for (depth, mask), bound in zip(pending.tolist(), bounds.tolist())
         ],
     )

@@ -40,6 +40,7 @@ cdef class Leaves:
     cdef Table table
     cdef bint volume
     cdef const double[:, ::1] log_size  # by `Branch.size` and lane, less the shift
+    cdef const uint64_t[::1] masks  # by lane, of the terms above the walk's first node
     cdef vec noise
     cdef object heap
     cdef Best best
@@ -47,18 +48,19 @@ cdef class Leaves:
     cdef vec gap[VECTORS]
     cdef double worth[WIDTH]
 
-    def __init__(self, tree, limits, node):
+    def __init__(self, tree, limits, masks, sizes, Py_ssize_t depth):
         cdef Py_ssize_t i
         self.table, self.volume = view(tree.table), tree.volume
-        log_size = np.concatenate([tree.log_size - limits.shift, [-np.inf] * LANE_TERMS])
-        self.log_size = log_size[np.arange(len(tree.log_size))[:, None] + LANE_SIZES]
+        log_size = np.append(tree.log_size - limits.shift, -np.inf)
+        self.log_size = log_size.take(np.arange(len(log_size))[:, None] + sizes, mode="clip")
+        self.masks = masks
         self.heap = np.zeros(limits.keep, dtype=ENTRY)
         self.heap["value"] = limits.bar
         cdef uint64_t[::1] words = self.heap.view(np.uint64)
         self.best = Best(<Entry*> &words[0], limits.keep, limits.shift, 0)
         set_threshold(&self.best)
         self.sample.wanted, self.sample.grain = limits.sample, limits.grain
-        self.sample.random = Random(node.mask, node.depth + 1, 0x9E3779B97F4A7C15ULL, 1, 0)
+        self.sample.random = Random(self.masks[0], depth + 1, 0x9E3779B97F4A7C15ULL, 1, 0)
         for _ in range(16):  # stir the seed
             random_bits(&self.sample.random)
         for i in range(WIDTH):
@@ -148,11 +150,11 @@ cdef class Leaves:
         for i in range(WIDTH):
             if w[i] >= self.best.threshold and volume[i] > 0:
                 x = (<const double*> models.logs)[i] + self.log_size[size, i] + self.best.shift
-                offer(&self.best, mask | i, x + log(volume[i]))
+                offer(&self.best, mask | self.masks[i], x + log(volume[i]))
             if w[i] >= self.sample.grain and w[i] > 0:
-                keep(&self.sample, mask | i, w[i])
+                keep(&self.sample, mask | self.masks[i], w[i])
             else:
                 gap[i] -= w[i]
             while gap[i] < 0:
-                keep(&self.sample, mask | i, self.worth[i])
+                keep(&self.sample, mask | self.masks[i], self.worth[i])
                 gap[i] += next_gap(&self.sample, &self.worth[i])

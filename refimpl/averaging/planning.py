@@ -15,6 +15,7 @@ from refimpl.averaging.sweep import SAMPLE, Sweep, forecast
 from refimpl.averaging.tree import (
     best_of,
     bound_branches,
+    first_nodes,
     forward_path,
     grow,
     tree_order,
@@ -58,10 +59,19 @@ def make_plan(
         # A skipped model's share of a variance can be its weight times this much more than usual.
         least = tree.table.pole + tree.table.floor
         leverage = inflation.max(initial=1) * tree.table.freedom / least
-        allowance = min(EXACT, 1e-7 / leverage) * 2.0 ** (left + LANE_TERMS - space.terms)
-        allowance *= large & (left >= 4)
+        share = np.maximum(2.0 ** (left + LANE_TERMS - space.terms), 1 / space.count_bound)
+        allowance = min(EXACT, 1e-7 / leverage) * share * (large & (left >= 4))
         bound = bound_branches(tree, shift) if large else None
-        sweep = Sweep(tree, space.backend, favourite, shift, float(known), allowance, bound)
+        sweep = Sweep(
+            tree,
+            space.backend,
+            first_nodes(space),
+            favourite,
+            shift,
+            float(known),
+            allowance,
+            bound,
+        )
         sweep = replace(sweep, sample=SAMPLE if large else np.inf) if moments else sweep.bare()
         return Plan(space, ordered, sweep, groups, space.count_bound, EXACT)
 

@@ -13,7 +13,7 @@ from refimpl._parallel import ordered_map, progress_bar
 from refimpl._types import Array, Backend, Floats
 from refimpl.averaging.posterior import Run
 from refimpl.averaging.tree import bound_branches
-from refimpl.reference.enumeration import LANE_TERMS, Bound, Limits, Node, Sums, Tree
+from refimpl.reference.enumeration import Bound, Limits, Node, Sums, Tree
 from refimpl.reference.moments import pool, thin
 
 SAMPLE = 2**16
@@ -26,6 +26,7 @@ class Sweep:
 
     tree: Tree
     backend: Backend
+    roots: list[Node]
     favourite: int
     shift: float
     """The favourite's log weight, which is the unit of all weights."""
@@ -36,10 +37,6 @@ class Sweep:
     bound: Bound | None
     keep: int = 100
     sample: float = SAMPLE
-
-    @property
-    def root(self) -> Node:
-        return Node(min(len(self.tree.parents), LANE_TERMS), 0)
 
     def limits(self, budget: float, so_far: Sums | None = None, whole: int = 10) -> Limits:
         total = max(self.known, so_far.moments.weight if so_far else 0)
@@ -82,7 +79,7 @@ def run_sweep(sweep: Sweep, run: Run, expected: float, limit: float = np.inf) ->
     and none depends on which thread finished first.
     """
     total: Sums | None = None
-    nodes = [sweep.root]
+    nodes = sweep.roots
     narrow = len(sweep.tree.factor) <= 2 * len(sweep.tree.parents)
     with progress_bar(expected, "Enumerating", run.progress) as advance:
         shown = visited = 0.0
@@ -145,7 +142,7 @@ def forecast(sweep: Sweep, most: float, probes: int) -> tuple[float, float]:
     """
     limits, rng = replace(sweep.limits(-1, whole=5), keep=1, grain=np.inf), np.random.default_rng(0)
     walk = sweep.bare().walker(limits)
-    nodes, counts, visited, skipped = [sweep.root], np.ones(1), 0.0, 0.0
+    nodes, counts, visited, skipped = sweep.roots, np.ones(len(sweep.roots)), 0.0, 0.0
     while nodes:
         parts = list(map(walk, nodes))
         visited += float(counts @ [part.visited for part in parts])

@@ -12,7 +12,7 @@ from refimpl.averaging.gaussian import GaussianScorer
 from refimpl.averaging.geometry import Reduced
 from refimpl.averaging.space import Space, unpack
 from refimpl.averaging.tabulate import tabulate
-from refimpl.reference.enumeration import LANE_TERMS, Bound, Tree
+from refimpl.reference.enumeration import LANE_TERMS, Bound, Node, Tree
 from refimpl.reference.table import look_up
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
@@ -98,6 +98,27 @@ def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
     )
 
 
+def first_nodes(space: Space) -> list[Node]:
+    """Branches that hold every model once, each with masks to fill the kernel's lanes.
+
+    Usually one does: the subsets of the first terms. But a size limit would soon empty the lanes
+    of the larger subsets, so then a branch starts wherever enough masks of one size have gathered.
+    """
+    width = 2**LANE_TERMS
+    if 2 * space.max_size >= space.terms or space.count_bound < 2**17:
+        depth = min(space.terms, LANE_TERMS)
+        return [Node(depth, np.arange(2**depth, dtype=np.uint64))]
+    nodes, waiting = [], [[0]] + [[] for _ in range(space.max_size)]
+    for j in range(space.terms):
+        for size in range(space.max_size, 0, -1):
+            masks = waiting[size] + [mask | 1 << j for mask in waiting[size - 1]]
+            if len(masks) >= width:
+                nodes.append(Node(j + 1, np.array(masks[-width:], dtype=np.uint64)))
+                masks = masks[:-width]
+            waiting[size] = masks
+    return nodes + [Node(space.terms, np.array(m, dtype=np.uint64)) for m in waiting if m]
+
+
 def forward_path(space: Space, strongest: Ints) -> Bools:
     """The nested models of forward selection, with what the prior requires added."""
     models = np.tri(space.terms + 1, space.terms, -1, dtype=bool)[:, np.argsort(strongest)]
@@ -128,7 +149,7 @@ def bound_branches(tree: Tree, shift: float) -> Bound:
     most = np.maximum.accumulate(np.maximum.accumulate(most[::-1, ::-1], 0), 1)[::-1, :0:-1]
     redundant = 0 if tree.volume else np.count_nonzero(tree.factor.diagonal()[:-1] == 0)
     logs = most[np.maximum(np.arange(p + 1) - redundant, 0)] + tree.log_size[:, None] - shift
-    values = np.zeros((p + 1, p + 2 + LANE_TERMS, len(edges)))
+    values = np.zeros((p + 1, p + 2, len(edges)))
     values[0, : p + 1] = np.exp(np.minimum(logs, 640))
     for left in range(1, p + 1):
         some = values[left - 1] * (left > 1)

@@ -14,10 +14,11 @@ LANE_TERMS = 5
 
 
 class Node(NamedTuple):
-    """The models that agree with `mask` on terms LANE_TERMS to depth - 1. Bit j is term j."""
+    """The models that agree with one of `masks` on the first `depth` terms. Bit j is term j."""
 
     depth: int
-    mask: int
+    masks: Array
+    """At most 2**LANE_TERMS."""
     bound: float = np.inf
     """On the weight of all but the smallest, if one is known."""
 
@@ -99,10 +100,11 @@ class Sums(NamedTuple):
 
 def walk(tree: Tree, limits: Limits, node: Node) -> Sums:
     """Fit each model of a small branch on its own, and skip none. Split a large branch in two."""
-    p, (depth, mask, _) = len(tree.parents), node
+    p, (depth, starts, _) = len(tree.parents), node
     small = p - depth <= 6
-    free = [*range(min(p, LANE_TERMS)), *range(depth, p)]
-    masks = [_place(i, free) | mask for i in range(2 ** len(free) if small else 0)]
+    masks = [
+        m | rest << depth for rest in range(small and 2 ** (p - depth)) for m in starts.tolist()
+    ]
     masks = [m for m in masks if _allowed(tree, m)]
     terms = np.array([[m >> j & 1 for j in range(p)] for m in masks], bool).reshape(len(masks), p)
     columns = np.repeat(terms, np.diff(tree.starts), axis=1)
@@ -121,7 +123,7 @@ def walk(tree: Tree, limits: Limits, node: Node) -> Sums:
     variances = spread[:, None] * np.sum((tree.functionals[:, :-1] @ root) ** 2, axis=2)
     variances += (square - shrinkage**2)[:, None] * estimates**2
     ids, possible = np.array(masks, dtype=np.uint64), logs > -np.inf
-    halves = [Node(depth + 1, mask | 1 << depth), Node(depth + 1, mask)]
+    dead_end = max(tree.log_size[min(map(int.bit_count, starts.tolist())) :]) == -np.inf
     return Sums(
         moments=mix(w, (1 - shrinkage)[:, None] * estimates, variances),
         inclusion=w @ terms,
@@ -132,12 +134,12 @@ def walk(tree: Tree, limits: Limits, node: Node) -> Sums:
         sample=(ids[w > 0], w[w > 0]),
         skipped=0.0,
         visited=len(masks),
-        pending=[] if small or max(tree.log_size[mask.bit_count() :]) == -np.inf else halves,
+        pending=[] if small or dead_end else _halves(node),
     )
 
 
-def _place(number: int, places: list[int]) -> int:
-    return sum((number >> i & 1) << j for i, j in enumerate(places))
+def _halves(node: Node) -> list[Node]:
+    return [Node(node.depth + 1, node.masks | np.uint64(bit << node.depth)) for bit in (1, 0)]
 
 
 def _allowed(tree: Tree, mask: int) -> bool:
