@@ -10,10 +10,9 @@ import numpy as np
 
 from refimpl._backend import twin
 from refimpl._parallel import chunks
-from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.averaging.glm_draws import Laplace
 from refimpl.averaging.glm_laplace import STEADY_G, Mixture, at_maximum, at_modes
-from refimpl.averaging.posterior import Posterior
 from refimpl.averaging.space import padded, unpack
 from refimpl.errors import InputError
 from refimpl.families import Family
@@ -41,8 +40,9 @@ class _Part(NamedTuple):
     mixture: Mixture
 
     def only(self, kept: Bools) -> _Part:
-        fits, mixture = ((field[kept] for field in both) for both in (self.fits, self.mixture))
-        return _Part(self.rows[kept], self.chosen[kept], Fits(*fits), Mixture(*mixture))
+        fits = Fits._make(field[kept] for field in self.fits)
+        mixture = Mixture._make(field[kept] for field in self.mixture)
+        return _Part(self.rows[kept], self.chosen[kept], fits, mixture)
 
 
 class GlmScorer(Scorer):
@@ -130,10 +130,10 @@ class GlmScorer(Scorer):
             draws[at[:, None], np.r_[self.order, -1][chosen]] = values
         return draws[:, :-1], None
 
-    def remark(self, posterior: Posterior) -> str:
+    def remark(self, models: Array, weights: Floats) -> str:
         """Say how much of the posterior lies on models that got the steady prior, and why."""
-        kept, weights = thin(posterior.weights, 64)
-        models = unpack(posterior.models[kept], len(self.names))
+        kept, weights = thin(weights, 64)
+        models = unpack(models[kept], len(self.names))
         steady = self._unsteady(self._fit(self._chosen(models), _NO_RIDGE, self._floor, False))
         if (share := weights[steady].sum() / weights.sum()) < 0.01:
             return ""

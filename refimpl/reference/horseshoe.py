@@ -57,7 +57,8 @@ def stretch(model: Model, state: State, rng: np.random.Generator) -> None:
 
     def log_density(state: State) -> float:
         eta = state.beta @ model.columns + model.offset
-        return log_prior(model, state) + model.trials @ (model.y * eta - np.logaddexp(0, eta))
+        fit = model.trials @ (model.y * eta - np.logaddexp(0, eta))
+        return log_prior(model, state) + float(fit)
 
     rho, new = np.exp(0.3 * rng.normal()), state.copy()
     parts = new.beta, new.scales[model.fixed :], new.hyper[:2]

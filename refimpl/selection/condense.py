@@ -53,5 +53,5 @@ def leverage(problem: Problem, family: Family, points: Draws, rows: slice | Ints
     if points.dispersion is None:
         information = row_terms(family.link, eta.mean(axis=1), problem.y[rows]).information
     else:
-        information = np.mean(points.dispersion**-2)
+        information = np.mean(points.dispersion**-2, keepdims=True)
     return eta.var(axis=1) * problem.weights[rows] * information

@@ -45,7 +45,7 @@ class Node(NamedTuple):
     directions: Floats
     starts: Ints
 
-    def of(self, term: int) -> Floats:
+    def of(self, term: int | np.intp) -> Floats:
         return self.directions[self.starts[term] : self.starts[term + 1]]
 
     def only(self, terms: Ints) -> Node:

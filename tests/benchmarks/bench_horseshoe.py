@@ -4,11 +4,11 @@ Run with --large to add 100 x 5,000 and 20,000 x 100, on which rstanarm is very 
 """
 
 import sys
-import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import run_script
+from harness import peak_megabytes, run_script, seconds
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
@@ -46,30 +46,49 @@ def simulate(family, n, p):
 
 def rstanarm(data, family, global_scale):
     """Its draws, and the seconds that they took."""
-    seconds, *values = map(float, run_script("Rscript", RSTANARM, data, family, global_scale))
-    return np.reshape(values, (2000, -1)), seconds
+    took, *values = map(float, run_script("Rscript", RSTANARM, data, family, global_scale))
+    return np.reshape(values, (2000, -1)), took
+
+
+def timed(data, family):
+    fits, run = [], partial(ri.horseshoe, "y ~ .", data, family=family, rng=0, n_jobs=1)
+    return seconds(lambda: fits.append(run()), 1), fits[0]
+
+
+def alone(name, data, family):
+    """A sweep must at least multiply the design, or its triangular factor, by a vector twice."""
+    spent, fit = timed(data, family)
+    X = np.ones((min(data.shape) if family == "gaussian" else len(data), data.shape[1]))
+    floor = seconds(lambda: [X @ X[0] @ X for _ in range(100)]) / 100 * 4 * fit.sweeps
+    peak = peak_megabytes(partial(timed, data, family))
+    return f"| {name} | {spent:.1f} | {fit.sweeps:,} | {spent / floor:.0f} | {peak:.0f} |"
 
 
 def compare(family, n, p):
     data = simulate(family, n, p)
-    start = time.process_time()
-    fit = ri.horseshoe("y ~ .", data, family=family, rng=0, n_jobs=1)
-    seconds = time.process_time() - start
+    spent, fit = timed(data, family)
     theirs, their_seconds = rstanarm(data, family, fit.global_scale)
     ours, our_ess = fit.draws.to_numpy(), fit.ess[fit.draws.columns].to_numpy()
     their_ess = diagnose(theirs[None])[1]
     error = np.sqrt(sum(d.var(0) / effective_size(d.T.reshape(-1, 4, 500)) for d in (ours, theirs)))
     z = (ours.mean(0) - theirs.mean(0)) / error
-    rate, their_rate = our_ess.min() / seconds, their_ess.min() / their_seconds
+    rate, their_rate = our_ess.min() / spent, their_ess.min() / their_seconds
     return (
-        f"| {family} {n:,} x {p:,} | {seconds:.2f} | {rate:,.0f} | {their_seconds:.1f} | "
+        f"| {family} {n:,} x {p:,} | {spent:.2f} | {rate:,.0f} | {their_seconds:.1f} | "
         f"{their_rate:.1f} | {rate / their_rate:.0f} | {z.std():.2f} | {np.abs(z).max():.1f} |"
     )
 
 
 def main():
     ri.horseshoe("y ~ .", simulate(*CASES[0]), rng=0)  # imports are not timed, here or in R
-    print("CPU seconds, warm-up included; the smallest bulk ESS among coefficients and sigma.")
+    gasoline = ri.datasets.load("gasoline").rename(columns={"octane": "y"})
+    print("| to convergence | s | sweeps | over two products a sweep | peak MB |")
+    print("|---|---|---|---|---|")
+    with threadpool_limits(1):
+        print(alone("gasoline, 60 x 401", gasoline, "gaussian"), flush=True)
+        for family, n, p in ("gaussian", 150, 1500), ("binomial", 80, 400), ("binomial", 5000, 40):
+            print(alone(f"{family} {n:,} x {p:,}", simulate(family, n, p), family), flush=True)
+    print("\nCPU seconds, warm-up included; the smallest bulk ESS among coefficients and sigma.")
     print("z is a difference of posterior means over its Monte Carlo SE.\n")
     print("| case | s | ESS/s | rstanarm s | rstanarm ESS/s | ratio | sd of z | largest z |")
     print("|---|---|---|---|---|---|---|---|")

@@ -10,11 +10,12 @@ import resource
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
-from harness import run_script, seconds
+from harness import peak_megabytes, run_script, seconds
 from threadpoolctl import threadpool_limits
 
 import refimpl as ri
@@ -51,6 +52,17 @@ start = time.process_time()
 search.project(early_stop=10)
 print("\\n", time.process_time() - start)
 """
+FITS = [
+    ("gaussian", 1500, 20, {}),
+    ("gaussian", 100_000, 12, {}),
+    ("gaussian", 300, 10, {"criterion": "cv"}),
+    ("gaussian", 3000, 14, {"method": "exhaustive"}),
+    ("binomial", 400, 12, {}),
+    ("binomial", 3000, 8, {"cv": 10}),
+    ("binomial", 50_000, 8, {}),
+    ("probit", 20_000, 8, {}),
+    ("poisson", 20_000, 8, {}),
+]
 
 
 def simulate(family, n, p, count=400):
@@ -123,6 +135,19 @@ def beside_kulprit(python):
     print(f"| in every fold | {every:.3f} | | {theirs / every:,.0f} |")
 
 
+def from_a_fit(family, n, p, options):
+    """Beside one `exp` for each row, size and of a thousand draws."""
+    data = simulate("gaussian" if family == "gaussian" else "binomial", n, p, 1)[0]
+    fit = ri.bma("y ~ .", data, family=family, rng=0)
+    job, zeros = partial(ri.select, fit, n_jobs=1, progress=False, **options), np.zeros(10_000)
+    floor = seconds(lambda: [np.exp(zeros)[0] for _ in range(100)]) * n * (p + 1) / 1000
+    spent, said = seconds(job, 1), ", ".join(f"{key}={value}" for key, value in options.items())
+    return (
+        f"| {family} {n:,} x {p} | {said} | {spent:.2f} | {spent / floor:.2f} | "
+        f"{peak_megabytes(job):.0f} |"
+    )
+
+
 def large(family, n, p):
     data, draws = simulate(family, n, p)
     with threadpool_limits(1):
@@ -148,6 +173,10 @@ def main():
         print("|---|---|---|---|---|---|")
         for case in (47, 15, 5), (500, 50, 10), (5000, 100, 20), (100, 1000, 20):
             print(projection(*case), flush=True)
+        print("\n`select` on a `bma` fit, beside one `exp` a row, size and of 1,000 draws.\n")
+        print("| case | options | s | over the floor | peak MB |\n|---|---|---|---|---|")
+        for case in FITS:
+            print(from_a_fit(*case), flush=True)
         print(
             "\nValidated leave-one-out to 20 terms: 400 draws, 20 search clusters, CPU seconds.\n"
         )
