@@ -197,7 +197,7 @@ def test_separation_finds_the_separating_predictors(name):
     assert fit.inclusion[:2].min() > 0.99 and fit.inclusion[2:].max() < 0.3
     assert np.isfinite(fit.coef).all(axis=None) and fit.coef["sd"].max() < 50
     assert ((fit.predict()["mean"] > 0.5) == y).mean() > 0.98
-    assert "by 'x0', 'x1';" in fit.fitted.scorer.remark(fit.fitted.posterior)
+    assert "by 'x0', 'x1';" in fit.fitted.posterior.account
 
 
 def test_noise_that_helps_to_separate_is_not_rewarded():

@@ -99,7 +99,7 @@ def average(problem: Problem, choices: Choices, rng: np.random.Generator, run: R
 
         target = choices.tolerance or STANDARD_ERROR
         posterior = sample_scored(space, scorer, rng, run, choices.max_steps, target)
-    if remark := getattr(scorer, "remark", lambda posterior: "")(posterior):
+    if remark := scorer.remark(posterior.models, posterior.weights):
         posterior = replace(posterior, account=f"{posterior.account} {remark}")
     return Fitted(space, scorer, prior, posterior)
 

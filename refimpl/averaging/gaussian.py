@@ -16,7 +16,7 @@ from refimpl.errors import InputError, PerfectFit
 from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
 from refimpl.problem import Problem
 from refimpl.reference.least_squares import Fits
-from refimpl.reference.moments import Moments, mix
+from refimpl.reference.moments import Moments
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 
@@ -64,6 +64,28 @@ def _perfect_fit(reduced: Reduced, columns: Ints, backend: Backend) -> PerfectFi
 
 
 @dataclass(frozen=True)
+class _SparseScores(Scores):
+    """A model's row has only its own coefficients, since wide data have thousands that are zero."""
+
+    places: Ints
+    """Of those among all the coefficients, padded with -1."""
+    held: Bools
+
+    def mixed(self, weights: Floats) -> Moments:
+        total = float(weights.sum())
+        shares, width = weights / (total or 1), self.held.shape[1]
+
+        def average(values: Floats) -> Floats:
+            return np.bincount(
+                self.places.ravel() + 1, (shares[:, None] * values).ravel(), width + 1
+            )[1:]
+
+        mean = average(self.mean)
+        variance = average(self.variance + (self.mean - mean[self.places]) ** 2)
+        return Moments(total, mean, variance + shares @ ~self.held * mean**2)
+
+
+@dataclass(frozen=True)
 class GaussianScorer(Scorer):
     reduced: Reduced
     setting: Setting
@@ -100,12 +122,12 @@ class GaussianScorer(Scorer):
         return (fixed, base - fixed) if self.prior.shrinks_forced else (base, 0 * base)
 
     def forced_variance(self, spread: Floats, noise: Floats, rows: Ints | slice) -> Floats:
-        """The variance that the forced coefficients have given the slopes, along a last axis."""
+        """The variance that the forced coefficients among `rows` have, given the slopes."""
         if self.prior.flat_on_forced and not self.prior.plug_in:
             spread = noise / (self.setting.n - self.setting.forced - 2)
         each = np.zeros(len(self.reduced.base))
         each[self.reduced.forced_rows] = np.sum(self.reduced.forced_root**2, axis=1)
-        return np.multiply.outer(spread, self.reduced.total * each[rows])
+        return spread * self.reduced.total * each[rows]
 
     def fit(self, models: Bools, solve: bool = True) -> tuple[Ints, Fits]:
         """Each model's basis columns, padded with -1, and its least-squares fit."""
@@ -126,32 +148,21 @@ class GaussianScorer(Scorer):
         return self._summaries(self.fit(models, solve=False)[1])[0]
 
     def score(self, models: Bools) -> Scores:
-        log_marginal, rows, shifts, variances = self._touched(models)
-        mean = np.tile(self.forced_parts[0], (len(models), 1))
-        variance = np.zeros(mean.shape)
-        mean[:, rows] += shifts
-        variance[:, rows] = variances
-        return Scores(log_marginal, mean, variance)
-
-    def moments(self, models: Bools, weights: Floats) -> Moments:
-        _, rows, shifts, variances = self._touched(models)
-        mean, variance = self.forced_parts[0].copy(), np.zeros(len(self.reduced.base))
-        total, shift, variance[rows] = mix(weights, shifts, variances)
-        mean[rows] += shift
-        return Moments(total, mean, variance)
-
-    def _touched(self, models: Bools) -> tuple[Floats, Ints, Floats, Floats]:
-        """Log marginals, the coefficients that the models move, and their moves and variances."""
         chosen, fits = self.fit(models)
         log_marginal, shrinkage, square, spread = self._summaries(fits)
-        rows, lift, place = self.lift(chosen)
-        lift = np.vstack([np.zeros(len(rows)), lift.T])[place].transpose(0, 2, 1)  # by model
+        held = np.column_stack([models, np.ones(len(models), dtype=bool)])[:, self.reduced.owners]
+        rows, (touched, lift, place) = padded(held), self.lift(chosen)
+        row_place = np.zeros(held.shape[1] + 1, dtype=np.intp)
+        row_place[touched] = np.arange(1, len(touched) + 1)
+        lift = np.pad(lift, (1, 0))[row_place[rows][:, :, None], place[:, None]]  # by model
         estimates = np.einsum("mrk,mk->mr", lift, fits.slopes) + self.forced_parts[1][rows]
         noise = fits.residual + shrinkage * (1 - fits.residual)
-        variance = self.forced_variance(spread, noise, rows)
-        variance += spread[:, None] * np.sum((lift @ fits.root) ** 2, axis=2)
+        variance = self.forced_variance(spread[:, None], noise[:, None], rows)
+        roots = lift @ fits.root
+        variance += spread[:, None] * np.einsum("mrk,mrk->mr", roots, roots)
         variance += np.maximum(square - shrinkage**2, 0)[:, None] * estimates**2
-        return log_marginal, rows, (1 - shrinkage)[:, None] * estimates, variance
+        mean = self.forced_parts[0][rows] + (1 - shrinkage)[:, None] * estimates
+        return _SparseScores(log_marginal, mean, variance, rows, held)
 
     def draw(self, models: Bools, counts: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
         chosen, fits = self.fit(models)

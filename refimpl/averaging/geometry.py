@@ -35,6 +35,8 @@ class Reduced:
     centred_total: float
     mean: float
     base: Floats
+    owners: Ints
+    """The candidate term of each raw coefficient; -1 for the intercept and the forced columns."""
     forced_rows: Ints
     """Where the intercept and the forced columns are among the raw coefficients."""
     forced_root: Floats
@@ -94,6 +96,9 @@ def reduce(problem: Problem, backend: Backend = "cython") -> Reduced:
     forced_lift = -raw @ overlap.T * unit
     forced_lift[0] -= np.bincount(sources, values * means[rows], len(basis))
     level = np.eye(len(raw), 1) / np.sqrt(problem.weights.sum())
+    owners = np.full(len(Z), -1)
+    widths = [len(problem.terms[j].columns) for j in problem.candidates]
+    owners[problem.columns_of(problem.candidates) + 1] = np.repeat(np.arange(len(widths)), widths)
     names = tuple(problem.terms[j].name for j in problem.candidates)
     return Reduced(
         geometry=Geometry(names, basis.T, starts, novelty),
@@ -103,6 +108,7 @@ def reduce(problem: Problem, backend: Backend = "cython") -> Reduced:
         centred_total=centred_total,
         mean=float(means[-1]),
         base=base,
+        owners=owners,
         forced_rows=forced_rows,
         forced_root=np.hstack([level, raw]),
         forced_lift=forced_lift,

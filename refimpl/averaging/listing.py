@@ -12,7 +12,7 @@ from refimpl._types import Array, Bools, Floats
 from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.space import Space, no_models, unpack
 from refimpl.priors.base import Scorer
-from refimpl.reference.moments import Moments, mix, pool
+from refimpl.reference.moments import Moments, pool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,10 +100,11 @@ def _weigh(space: Space, scorer: Scorer, packed: Array) -> tuple[Floats, float, 
     logs[possible] += scores.log_marginal
     if (shift := logs.max()) == -np.inf:
         return logs, shift, None
-    means = np.hstack([models[possible], scores.mean])
-    variances = np.hstack([np.zeros((len(means), space.terms)), scores.variance])
-    return logs, shift, mix(np.exp(logs[possible] - shift), means, variances)
+    weights = np.exp(logs[possible] - shift)
+    total, mean, variance = scores.mixed(weights)
+    inclusion = weights @ models[possible] / total
+    return logs, shift, Moments(total, np.r_[inclusion, mean], np.r_[0 * inclusion, variance])
 
 
 def _moments(terms: int, scorer: Scorer, task: tuple[Array, Floats]) -> Moments:
-    return scorer.moments(unpack(task[0], terms), task[1])
+    return scorer.score(unpack(task[0], terms)).mixed(task[1])

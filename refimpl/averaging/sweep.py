@@ -81,12 +81,13 @@ def run_sweep(sweep: Sweep, run: Run, expected: float, limit: float = np.inf) ->
     total: Sums | None = None
     nodes = sweep.roots
     narrow = len(sweep.tree.factor) <= 2 * len(sweep.tree.parents)
+    least = min(4 * len(sweep.tree.factor) ** 3, 2**25)  # a task's set-up is a tenth of this
     with progress_bar(expected, "Enumerating", run.progress) as advance:
         shown = visited = 0.0
         while nodes:
             # Tasks grow once there are enough to keep every thread busy.
             size = 17 if total is None else 19 if len(nodes) < 512 else 23
-            walk = sweep.walker(sweep.limits(2**size, total, size - 7 if narrow else 4))
+            walk = sweep.walker(sweep.limits(max(2**size, least), total, size - 7 if narrow else 4))
             parts = [] if total is None else [total._replace(pending=[])]
             for part in ordered_map(walk, nodes, run.n_jobs):
                 parts.append(part)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.problem import Problem
 from refimpl.reference.mixtures import Conditional, at_quantiles, summary
 from refimpl.reference.moments import Moments, mix
@@ -120,6 +120,10 @@ class Scores:
     mean: Floats
     variance: Floats
 
+    def mixed(self, weights: Floats) -> Moments:
+        """The coefficients' moments under a mixture of the models."""
+        return mix(weights, self.mean, self.variance)
+
 
 class Scorer(ABC):
     """Fits any listed models. `models` is a boolean matrix: models by `problem.candidates`.
@@ -142,10 +146,9 @@ class Scorer(ABC):
         """A faster scorer whose log marginals may be off by 1e-3, which is enough for a walk."""
         return self
 
-    def moments(self, models: Bools, weights: Floats) -> Moments:
-        """The coefficients' moments under a mixture of the models."""
-        scores = self.score(models)
-        return mix(weights, scores.mean, scores.variance)
+    def remark(self, models: Array, weights: Floats) -> str:
+        """What a summary should say of a posterior with these weights on packed models."""
+        return ""
 
     @abstractmethod
     def draw(
