@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import refimpl as ri
 from refimpl.model_priors import DPP, BetaBinomial, Dilution, Uniform
+from refimpl.priors import EmpiricalBayes
 
 CAPPED = {"method": "mcmc", "rng": 0, "tolerance": 0.9, "max_steps": 640}
 
@@ -109,6 +110,15 @@ def test_the_cache_of_gram_rows_changes_nothing():
     options = {"model_prior": BetaBinomial(1, 500), "max_steps": 4000, "tolerance": 0.9, "rng": 0}
     one, two = (ri.bma(X, X[:, 0] + X[:, 1] / 9 + X[::-1, 2], n_jobs=n, **options) for n in (1, 2))
     assert_array_equal(one.inclusion, two.inclusion)
+
+
+def test_global_empirical_bayes_finds_a_small_g():
+    rng = np.random.default_rng(6)
+    X = rng.normal(size=(10_000, 18))
+    y, prior = 0.03 * X[:, :3].sum(axis=1) + rng.normal(size=10_000), EmpiricalBayes("global")
+    exact, fit = (ri.bma(X, y, prior=prior, method=m, rng=0) for m in ("enumerate", "mcmc"))
+    assert fit.prior.g == pytest.approx(exact.prior.g, rel=0.05)
+    assert_allclose(fit.inclusion, exact.inclusion, atol=0.01)
 
 
 def test_a_short_budget_is_reported():

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from numbers import Real
 
 import numpy as np
 
 from refimpl._checks import require_count, require_one_of
-from refimpl._types import Backend, Bools, Floats
+from refimpl._types import Backend
 from refimpl.averaging.chains import STANDARD_ERROR
 from refimpl.averaging.enumeration import average_tree
 from refimpl.averaging.gaussian import GaussianScorer, describe
@@ -25,9 +24,10 @@ from refimpl.averaging.tree import MAX_COLUMNS, MAX_TERMS, forward_order
 from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.model_priors.base import ModelPrior
-from refimpl.priors import ZellnerSiow
-from refimpl.priors.base import Prior, ResidualPrior, Scorer
+from refimpl.priors import HyperG
+from refimpl.priors.base import Evidence, Prior, ResidualPrior, Scorer
 from refimpl.problem import Problem
+from refimpl.reference.moments import thin
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 # The most models that method="auto" enumerates, and that method="enumerate" does unless told more.
@@ -135,23 +135,15 @@ def _average_gaussian(
             posterior = sample_gaussian(space, chosen, rng, run, choices.max_steps, target)
         return Fitted(space, chosen, prior, posterior)
 
-    @cache
-    def pilot() -> tuple[Bools, Floats, Floats] | None:
-        """One MCMC run's models, weights and log marginals; None if models can be enumerated."""
-        fitted = fit(ZellnerSiow(), moments=False)
-        if fitted.posterior.method == "enumerate":
-            return None
-        models = unpack(fitted.posterior.models, space.terms)
-        return models, fitted.posterior.weights, fitted.scorer.log_marginal(models)
+    def evidence() -> tuple[Evidence, Evidence | None]:
+        """By reweighting one fit's models and, if they can be enumerated, exactly."""
+        pilot = fit(HyperG()).posterior  # its g ranges from 0 up, so its models suit any likely g
+        exact = pilot.method == "enumerate"
+        kept, weights = thin(pilot.weights, 2**12 if exact else 2**16)
+        rough = replace(scorer, prior=HyperG()).reweighting(pilot.models[kept], weights)
+        return rough, (lambda prior: fit(prior, False).posterior.log_evidence) if exact else None
 
-    def log_evidence(prior: ResidualPrior) -> float:
-        """Exact from enumeration; otherwise, up to a constant, by reweighting one MCMC run."""
-        if (sampled := pilot()) is None:
-            return fit(prior, moments=False).posterior.log_evidence
-        models, weights, logs = sampled
-        return _log_mean_exp(replace(scorer, prior=prior).log_marginal(models) - logs, weights)
-
-    fitted = fit(choices.prior.tuned(setting, log_evidence))
+    fitted = fit(choices.prior.tuned(setting, evidence))
     if setting.full_residual <= RANK_TOLERANCE**2:
         best = fitted.posterior.models[[fitted.posterior.weights.argmax()]]
         scorer.require_noise(unpack(best, space.terms)[0])
@@ -179,7 +171,3 @@ def _refuse_if_asked(choices: Choices, space: Space, limit: str) -> None:
             f"than the limit of {limit}. Use method='mcmc' or 'auto', set max_size, or raise "
             "max_steps."
         )
-
-
-def _log_mean_exp(logs: Floats, weights: Floats) -> float:
-    return float(logs.max() + np.log(weights @ np.exp(logs - logs.max())))

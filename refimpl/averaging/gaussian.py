@@ -9,14 +9,15 @@ import numpy as np
 
 from refimpl._backend import twin
 from refimpl._parallel import chunks
-from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.averaging.geometry import Reduced
-from refimpl.averaging.space import padded
+from refimpl.averaging.space import padded, unpack
 from refimpl.errors import InputError, PerfectFit
-from refimpl.priors.base import ResidualPrior, Scorer, Scores, Setting
+from refimpl.priors.base import Evidence, ResidualPrior, Scorer, Scores, Setting
 from refimpl.problem import Problem
 from refimpl.reference.least_squares import Fits
 from refimpl.reference.moments import Moments
+from refimpl.reference.quadrature import normalized
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 
@@ -146,6 +147,22 @@ class GaussianScorer(Scorer):
 
     def log_marginal(self, models: Bools) -> Floats:
         return self._summaries(self.fit(models, solve=False)[1])[0]
+
+    def reweighting(self, packed: Array, weights: Floats) -> Evidence:
+        """From a sample of this prior's posterior, any prior's log evidence less this one's."""
+        packed, weights = packed[weights > 0], weights[weights > 0]
+        parts = [
+            self.fit(unpack(packed[part], len(self.order)), solve=False)[1][:2]
+            for part in chunks(len(packed), len(self.order), 2**21)
+        ]
+        rank, u = map(np.concatenate, zip(*parts, strict=True))
+        base = np.log(weights) - self.prior.summarise(self.setting, rank, u, self.backend)[:, 0]
+
+        def evidence(prior: ResidualPrior) -> float:
+            logs = base + prior.summarise(self.setting, rank, u, self.backend)[:, 0]
+            return float(normalized(logs[None])[0][0])
+
+        return evidence
 
     def score(self, models: Bools) -> Scores:
         chosen, fits = self.fit(models)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Setting:
     """The same for centred y: what the forced columns explain beyond the intercept."""
     log_weights: float = 0.0
     """The sum of the logs of the rows' weights."""
+
+
+Evidence: TypeAlias = Callable[["ResidualPrior"], float]
+"""From a prior to the log of its evidence, summed over models, up to a constant."""
 
 
 class Prior:
@@ -81,8 +85,13 @@ class ResidualPrior(Prior, ABC):
             result[:, rows] = [np.broadcast_to(f, log_weight.shape)[place] for f in fields]
         return result
 
-    def tuned(self, setting: Setting, average: Callable[[ResidualPrior], float]) -> ResidualPrior:
-        """The prior to use once it has seen the data; `average` gives a prior's log evidence."""
+    def tuned(
+        self, setting: Setting, evidence: Callable[[], tuple[Evidence, Evidence | None]]
+    ) -> ResidualPrior:
+        """The prior to use once it has seen the data.
+
+        `evidence()` makes a quick function and, if it can, an exact one that visits every model.
+        """
         return self
 
     def pole(self, setting: Setting) -> float:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 
 from refimpl._checks import require_one_of
 from refimpl._types import Floats
-from refimpl.priors.base import ResidualPrior, Setting
+from refimpl.priors.base import Evidence, ResidualPrior, Setting
 from refimpl.priors.g_prior import GPrior
 from refimpl.reference.g_priors import f_statistic
 from refimpl.reference.mixtures import Conditional, given_g
@@ -19,6 +20,7 @@ from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _ZERO = 1e-100
 """Stands for g = 0, at which every model is the null model."""
+_REACH = 0.08
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class EmpiricalBayes(ResidualPrior):
     ----------
     scope : {"local", "global"}
         "local" gives each model its own g, max(F - 1, 0). "global" finds one g for all, which
-        takes some twenty passes over the models; the fit's `prior` is then `GPrior(g)`.
+        takes seven passes over the models; the fit's `prior` is then `GPrior(g)`.
 
     Examples
     --------
@@ -48,22 +50,41 @@ class EmpiricalBayes(ResidualPrior):
         F = f_statistic(u[:, None], setting.n, np.maximum(size, 1), setting.forced)
         return given_g(np.maximum(F - 1, _ZERO), 0, u, setting.n, size, setting.forced)
 
-    def tuned(self, setting: Setting, average: Callable[[ResidualPrior], float]) -> ResidualPrior:
+    def tuned(
+        self, setting: Setting, evidence: Callable[[], tuple[Evidence, Evidence | None]]
+    ) -> ResidualPrior:
         if self.scope == "local":
             return self
-        from scipy.optimize import minimize_scalar
+        rough, exact = evidence()
 
-        def prior_at(x: float) -> GPrior:
-            return GPrior(max(math.expm1(x), _ZERO))
-
-        def loss(x: float) -> float:
-            return -average(prior_at(x))
+        def guess(x: float) -> float:
+            return rough(_g_prior(x))
 
         # No model's F exceeds n / u. The evidence may have several peaks, so scan before climbing.
         top = math.log(setting.n / max(setting.full_residual, RANK_TOLERANCE**2))
         grid = np.linspace(0, math.sqrt(top), 3 + int(3 * math.sqrt(top))) ** 2
-        losses = [loss(x) for x in grid]
-        best = int(np.argmin(losses))
-        bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        found = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1e-7})
-        return prior_at(found.x if found.fun < losses[best] else grid[best])
+        best = int(np.argmax([guess(x) for x in grid]))
+        x = _peak(guess, grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)])
+
+        # The guess's error is small and smooth, so near the peak five exact values correct it.
+        for _ in range(0 if exact is None else 100):
+            assert exact is not None
+            window = max(x - _REACH, 0), x + _REACH
+            errors = np.vectorize(lambda x: exact(_g_prior(x)) - guess(x), otypes=[float])
+            error = Chebyshev.interpolate(errors, 4, window)
+            x, centre = _peak(lambda x, error=error: guess(x) + error(x), *window), x
+            if abs(x - centre) < 0.99 * _REACH:
+                break
+        return _g_prior(x)
+
+
+def _g_prior(x: float) -> GPrior:
+    """With log(1 + g) = x."""
+    return GPrior(max(math.expm1(x), _ZERO))
+
+
+def _peak(function: Callable[[float], float], low: float, high: float) -> float:
+    from scipy.optimize import minimize_scalar
+
+    found = minimize_scalar(lambda x: -function(x), bounds=(low, high), options={"xatol": 1e-7})
+    return float(found.x if -found.fun > function(low) else low)

@@ -80,5 +80,7 @@ def _log_bayes_factor(prior: Prior, X: Floats, fitted: Floats, noise: Floats) ->
         u = np.array([1, setting.full_residual])
         return prior.summarise(setting, np.array([0, size]), u, "cython")[:, 0]
 
-    null, full = both(prior.tuned(setting, lambda candidate: np.logaddexp.reduce(both(candidate))))
+    null, full = both(
+        prior.tuned(setting, lambda: (lambda other: np.logaddexp.reduce(both(other)), None))
+    )
     return float(full - null)

@@ -1,6 +1,5 @@
 """Each prior's cost for a model through `ri.bma` on one core, as a ratio to the default's."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,18 +9,6 @@ from threadpoolctl import threadpool_limits
 import refimpl as ri
 from refimpl import priors
 from refimpl.priors import strategies
-
-
-@dataclass(frozen=True)
-class Counted(priors.EmpiricalBayes):
-    """Global empirical Bayes that records its passes over the models."""
-
-    passes = []  # noqa: RUF012
-
-    def tuned(self, setting, average):
-        self.passes.clear()
-        return super().tuned(setting, lambda prior: self.passes.append(prior) or average(prior))
-
 
 TABLED = {
     "GPrior": priors.GPrior(),
@@ -34,7 +21,7 @@ TABLED = {
     "BIC": priors.BIC(),
     "AIC": priors.AIC(),
     "EmpiricalBayes, local": priors.EmpiricalBayes(),
-    "EmpiricalBayes, global": Counted("global"),
+    "EmpiricalBayes, global": priors.EmpiricalBayes("global"),
     **{
         f"Compatible, {strategy}, {mean}": priors.Compatible(strategy, mean=mean)
         for strategy in ("standard", "conditioning", "jeffreys", "kl", "kl-conjugate")
@@ -57,7 +44,7 @@ def scored(p):
 
 
 def compare(prior, p, signal):
-    """Nanoseconds of CPU for a model and a pass, and the ratio to the default's, timed in turn."""
+    """Nanoseconds of CPU for a model, and the ratio to the default's, timed in turn."""
     X, y = linear_data(200, p, [signal] * 4)
 
     def once(prior):
@@ -68,7 +55,6 @@ def compare(prior, p, signal):
     while len(times) < 3 and np.sum(times) < 1:
         times.append((once(prior), once(priors.ZellnerSiow())))
     cost, default = np.min(times, axis=0)
-    cost /= len(prior.passes) + 1 if isinstance(prior, Counted) else 1
     return cost / 2**p * 1e9, cost / default
 
 
