@@ -15,8 +15,6 @@ from refimpl.problem import Problem, Term
 from refimpl.reference.least_squares import Fits
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
-_CHUNK = 2048  # rows that stay in cache while they are centred and factored
-
 
 @dataclass(frozen=True)
 class Reduced:
@@ -65,7 +63,7 @@ class Reduced:
 
 def reduce(problem: Problem, backend: Backend = "cython") -> Reduced:
     """Centre and scale the columns, then take parents and forced terms out of each candidate."""
-    Z, means = _centred(problem)
+    Z, means = problem.centred()
     lengths = np.sqrt(np.einsum("ij,ij->i", Z, Z))
     centred_total = float(lengths[-1] ** 2)
     lengths[lengths == 0] = 1
@@ -114,34 +112,6 @@ def reduce(problem: Problem, backend: Backend = "cython") -> Reduced:
         forced_lift=forced_lift,
         sparse_lift=(rows + 1, sources, values),
     )
-
-
-def _centred(problem: Problem) -> tuple[Floats, Floats]:
-    """Rows with the inner products of the weighted, centred columns of [X y], and the means.
-
-    Tall data shrink to their triangular factor. A column of ones goes along, and takes out what
-    rounding left of the means.
-    """
-    X, weights, y = problem.X, problem.weights, problem.y - problem.offset
-    n, width = len(X), X.shape[1] + 2
-    means = np.r_[weights @ X, weights @ y] / weights.sum()
-    tall = n > 2 * width
-    step = max(_CHUNK, 4 * width) if tall else n
-    A = np.empty((width, 0))
-    for start in range(0, n, step):
-        part = slice(start, start + step)
-        stacked = np.empty((width, A.shape[1] + len(y[part])))
-        stacked[:, : A.shape[1]], fresh = A, stacked[:, A.shape[1] :]
-        fresh[0], fresh[-1] = 1, y[part] - means[-1]
-        np.subtract(X[part].T, means[:-1, None], out=fresh[1:-1])
-        fresh *= np.sqrt(weights[part])
-        A = np.transpose(np.linalg.qr(stacked.T, mode="r")) if tall else stacked
-    drift = A[1:] @ A[0] / (A[0] @ A[0])
-    Z = np.ascontiguousarray(A[1:])
-    Z -= np.outer(drift, A[0])
-    # A constant column is its mean's rounding error, which must not be scaled up into a signal.
-    Z[np.einsum("ij,ij->i", Z, Z) <= 1e-24 * drift**2 * weights.sum()] = 0
-    return Z, means + drift
 
 
 def _term_bases(

@@ -151,6 +151,10 @@ class Scorer(ABC):
     def log_marginal(self, models: Bools) -> Floats:
         return self.score(models).log_marginal
 
+    def arrange(self, models: Array) -> Array:
+        """A list of packed models, in the order in which they are fastest to score."""
+        return models
+
     def rough(self) -> Scorer:
         """A faster scorer whose log marginals may be off by 1e-3, which is enough for a walk."""
         return self

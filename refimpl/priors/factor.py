@@ -24,17 +24,11 @@ class Factor:
         self.n, self.forced, self.width = len(problem.y), len(forced) + 1, len(self.order)
         self.log_weights = float(np.log(problem.weights).sum())
 
-        shares = problem.weights / problem.weights.sum()
-        self.x_mean = np.append(0, shares @ problem.X)[self.order]
-        self.y_mean = float(shares @ (problem.y - problem.offset))
+        Z, means = problem.centred()
+        self.x_mean, self.y_mean = np.append(0, means)[self.order], float(means[-1])
+        R = triangular(Z[np.append(self.order[1:] - 1, -1)].T)
         self.T = np.zeros((self.width + 2, self.width + 1))  # spare rows keep every stack tall
-        self.T[: min(self.n, self.width + 1)] = triangular(self.rows(problem))
-
-    def rows(self, problem: Problem) -> Floats:
-        """The matrix that T is the factor of."""
-        raw = np.column_stack([np.ones(self.n), problem.X, problem.y - problem.offset])
-        centred = raw[:, [*self.order, -1]] - np.append(self.x_mean, self.y_mean)
-        return centred * np.sqrt(problem.weights)[:, None]
+        self.T[0, 0], self.T[1 : len(R) + 1, 1:] = np.sqrt(problem.weights.sum()), R
 
     def require_independent(self, count: int, who: str) -> None:
         """Refuse unless the first `count` columns are linearly independent."""

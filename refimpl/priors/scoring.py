@@ -9,11 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.priors.base import Scorer, Scores
 from refimpl.priors.factor import Factor
 from refimpl.problem import Problem
 from refimpl.reference.quadrature import normalized
+
+_BITS = np.array([byte.bit_count() for byte in range(256)], dtype=np.uint8)
 
 
 def log_det(R: Floats) -> Floats:
@@ -54,6 +56,10 @@ class MixtureScorer(Scorer):
     @property
     def seconds(self) -> float:
         return self.effort * (2e-6 + 2e-9 * self.factor.width**3)
+
+    def arrange(self, models: Array) -> Array:
+        """By size, because only models of one width are fitted together."""
+        return models[np.argsort(_BITS[models].sum(axis=1, dtype=np.uint16), kind="stable")]
 
     @abstractmethod
     def fit(self, columns: Ints) -> Posterior:

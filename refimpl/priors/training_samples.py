@@ -62,7 +62,10 @@ class TrainingSamples(Prior):
             raise InputError(
                 "The fit is perfect, so no training sample is proper. Use Intrinsic()."
             )
-        rows = factor.rows(problem)[np.lexsort([*problem.X.T, problem.y])]  # whatever their order
+        raw = np.column_stack([np.ones(factor.n), problem.X, problem.y - problem.offset])
+        rows = raw[:, [*factor.order, -1]] - np.append(factor.x_mean, factor.y_mean)
+        rows *= np.sqrt(problem.weights)[:, None]
+        rows = rows[np.lexsort([*problem.X.T, problem.y])]  # whatever order they were given in
         return _Trained(problem, factor, rows[self._samples(rows)], backend)
 
     def _samples(self, rows: Floats) -> Ints:
