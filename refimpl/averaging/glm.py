@@ -93,7 +93,7 @@ class GlmScorer(Scorer):
     def seconds(self) -> float:
         k = self.forced + min(len(self.owners) / 2, 12)
         slowdown = 100 if self.backend == "reference" else 1
-        slowdown *= 6 if self.least * k > self.information / 2 else 1  # for the steady prior
+        slowdown *= 9 if self.least * k > self.information / 2 else 1  # for the steady prior
         return slowdown * (2e-6 + len(self.data.y) * (8 + k + k * k / 8) * 1e-9)
 
     def rough(self) -> GlmScorer:
