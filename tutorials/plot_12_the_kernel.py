@@ -103,7 +103,7 @@ print("all eight residuals at once:", *lanes[0, 0])
 #    :start-at: cdef inline void add_row(
 #    :end-at: target[0] = source[0]
 #
-# Three more ideas finish the job.
+# Four more ideas finish the job.
 #
 # - **A table for the prior.** A Bayes factor depends only on size and residual, so the integral
 #   over :math:`g` is done once and stored as short polynomials.
@@ -111,6 +111,8 @@ print("all eight residuals at once:", *lanes[0, 0])
 #   below it. So each node turns its children's sums of slopes, and of their products, into its own.
 # - **Skipping.** A node's last pivot is the best residual of any model below it. If even that
 #   cannot make the branch matter, the branch is never entered.
+# - **The last three levels at once.** They hold seven nodes of every eight, so the kernel writes
+#   them out in full, and their sums never leave the registers.
 #
 # Real data
 # ---------

@@ -11,7 +11,7 @@ from refimpl._kernels.simd cimport (
 cdef struct Term:
     Py_ssize_t row, width
     uint64_t parents, children, mates  # among the earlier terms that the walk decides
-    bint required, lanes_differ
+    bint required, lanes_differ, has_mates
     bint all_may_leave  # it and every later term, whatever is in
     vec weight_in[VECTORS]  # zero in the lanes that may not include it
     vec weight_out[VECTORS]
@@ -37,6 +37,16 @@ cdef struct Bound:  # as in reference/enumeration.py
     int bits
     double least, scale
     bits lane_cells[VECTORS]  # how far each lane's own terms move it in `values`
+
+
+cdef inline void count_first(Term* term, uint64_t mask, const vec* weight) noexcept nogil:
+    """Add models that have the term to `first`, where none of its mates is in."""
+    cdef vec total = splat(0.0)
+    cdef Py_ssize_t v
+    if mask & term.mates == 0:
+        for v in range(VECTORS):
+            total = total + weight[v] * term.no_mate[v]
+        term.first = term.first + total
 
 
 cdef inline void smallest_residual(const vec* F, Py_ssize_t row, vec* u) noexcept nogil:

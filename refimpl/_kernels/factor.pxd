@@ -6,7 +6,7 @@
 
 from libc.stdint cimport uint64_t
 
-from refimpl._kernels.simd cimport LANES, bits, less, splat, vec, where
+from refimpl._kernels.simd cimport LANES, bits, less, splat, splat_bits, vec, where
 
 cdef extern from *:
     int popcount "__builtin_popcountll" (uint64_t) nogil
@@ -23,16 +23,19 @@ cdef inline Py_ssize_t at(Py_ssize_t r, Py_ssize_t k) noexcept nogil:
 
 
 cdef inline void add_row(
-    const vec* source, vec* target, Py_ssize_t top, vec weight, vec* z, vec tolerance
+    const vec* source, vec* target, Py_ssize_t top, vec weight, vec* z, vec tolerance, bint plain
 ) noexcept nogil:
-    """Rows `top` to 0 of one vector of factors, plus weight * z z'. Overwrites z."""
+    """Rows `top` to 0 of one vector of factors, plus weight * z z'. Overwrites z.
+
+    `plain` promises that no pivot is zero. Where it is a constant, the compiler drops the tests.
+    """
     cdef Py_ssize_t j, k
     cdef vec pivot, old, inverse, keep, take, lead, entry
     cdef bits live
     for j in range(top, 0, -1):
         old, lead = source[at(j, j)], z[j]
         pivot = old + weight * lead * lead
-        live = less(tolerance, pivot)
+        live = ~splat_bits(0) if plain else less(tolerance, pivot)
         inverse = where(live, splat(1.0) / pivot, splat(0.0))
         keep, take = old * inverse, weight * lead * inverse
         target[at(j, j)] = where(live, pivot, splat(0.0))
@@ -45,17 +48,18 @@ cdef inline void add_row(
 
 
 cdef inline void exclude_column(
-    const vec* row, vec pivot, const vec* source, vec* target, Py_ssize_t top, vec* z, vec tolerance
+    const vec* row, vec pivot, const vec* source, vec* target, Py_ssize_t top, vec* z,
+    vec tolerance, bint plain,
 ) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(top + 1):
         z[k] = row[k * VECTORS]
-    add_row(source, target, top, pivot, z, tolerance)
+    add_row(source, target, top, pivot, z, tolerance, plain)
 
 
 cdef inline void exclude(
     const vec* source, vec* target, Py_ssize_t r, Py_ssize_t width, const vec* leaving,
-    vec* z, double tolerance,
+    vec* z, double tolerance, bint plain,
 ) noexcept nogil:
     """Hand rows r, ..., r - width + 1 to the rows below: in all lanes, or where `leaving` is 1."""
     cdef Py_ssize_t v, i
@@ -66,6 +70,7 @@ cdef inline void exclude(
             exclude_column(
                 source + at(i, 0) + v, pivot if leaving == NULL else pivot * leaving[v],
                 (source if i == r else target) + v, target + v, r - width, z, splat(tolerance),
+                plain,
             )
 
 

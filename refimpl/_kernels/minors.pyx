@@ -35,7 +35,7 @@ def factor(A):
         for i in range(rows.shape[0]):
             for k in range(last + 1):
                 z[k] = splat(rows[i, last - k])
-            add_row(packed, packed, last, splat(1.0), z, splat(TOLERANCE))
+            add_row(packed, packed, last, splat(1.0), z, splat(TOLERANCE), False)
         for r in range(last + 1):
             for k in range(r + 1):
                 F[last - r, last - k] = lane(packed[at(r, k)], 0)
@@ -64,7 +64,9 @@ cdef class Stack:
         spread(factor(R), self.root)
         for j in range(self.split):
             lanes_without(j, leaving)
-            exclude(self.root, self.root, self.row(j), self.width(j), leaving, self.z, TOLERANCE)
+            exclude(
+                self.root, self.root, self.row(j), self.width(j), leaving, self.z, TOLERANCE, False
+            )
 
     cdef inline Py_ssize_t row(self, Py_ssize_t j) noexcept nogil:
         return self.columns - self.starts[j]
@@ -74,7 +76,7 @@ cdef class Stack:
 
     cdef inline vec* without(self, const vec* F, vec* free, Py_ssize_t j) noexcept nogil:
         """Write the factor without term j at `free`, and return the memory after it."""
-        exclude(F, free, self.row(j), self.width(j), NULL, self.z, TOLERANCE)
+        exclude(F, free, self.row(j), self.width(j), NULL, self.z, TOLERANCE, False)
         return free + at(self.row(j + 1) + 1, 0)
 
 

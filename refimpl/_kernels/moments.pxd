@@ -28,7 +28,9 @@ cdef inline vec reciprocal(vec x) noexcept nogil:
     return where(less(splat(0.0), x), splat(1.0) / x, splat(0.0))
 
 
-cdef inline void add_slope(vec* S, const vec* row, Py_ssize_t r, vec* z) noexcept nogil:
+cdef inline void add_slope(
+    vec* S, const vec* row, Py_ssize_t r, vec* z, bint plain
+) noexcept nogil:
     """Fill row r of one vector of sums, for a column that all their models include."""
     cdef Py_ssize_t j, k
     cdef vec kept = S[WEIGHT] - S[SHRINKAGE], entry, total, own
@@ -43,7 +45,8 @@ cdef inline void add_slope(vec* S, const vec* row, Py_ssize_t r, vec* z) noexcep
             z[k] = z[k] - entry * own
         z[j] = total
         first = first - S[sum_at(j, j + 1)] * own
-    total = S[SPREAD] * reciprocal(row[r * VECTORS])
+    own = row[r * VECTORS]
+    total = S[SPREAD] / own if plain else S[SPREAD] * reciprocal(own)
     for k in range(r):
         total = total - z[k] * row[k * VECTORS]
         S[sum_at(r, k)] = z[k]
