@@ -1,4 +1,2 @@
-from refimpl._types import Floats, Ints
-from refimpl.reference.least_squares import Fits
-
-def fit_subsets(columns: Floats, y: Floats, chosen: Ints, solve: bool = True) -> Fits: ...
+from refimpl.reference.least_squares import fit_subsets as fit_subsets
+from refimpl.reference.least_squares import perturb_slopes as perturb_slopes

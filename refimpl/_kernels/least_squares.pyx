@@ -1,6 +1,7 @@
 """Twin of reference/least_squares.py.
 
-A subset reuses the basis of the leading columns that it shares with the one before it.
+A subset reuses the basis of the leading columns that it shares with the one before it. Draws
+read each subset's root where it lies, and make no copy of it for each.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from refimpl.reference.tolerance import RANK_TOLERANCE
 from libc.math cimport log
 from libc.string cimport memcpy
 
+from refimpl._kernels.dense cimport dot
 from refimpl._kernels.span cimport Span, invert, push, remove_span
 
 
@@ -55,3 +57,23 @@ def fit_subsets(
                         root[i, place[j], place[k]] = inverse[k, j]
                         slopes[i, place[j]] += inverse[k, j] * z[k]
     return Fits(*map(np.asarray, (rank, residual, log_volume, slopes, root)))
+
+
+def perturb_slopes(
+    fits, const Py_ssize_t[:, ::1] chosen, const Py_ssize_t[::1] subset, const double[::1] shares,
+    const double[:, ::1] noise, Py_ssize_t columns,
+):
+    cdef const double[:, ::1] slopes = fits.slopes
+    cdef const double[:, :, ::1] root = fits.root
+    cdef double[:, ::1] result = np.zeros((len(subset), columns))
+    cdef Py_ssize_t i, j, m, width = chosen.shape[1]
+    with nogil:
+        for i in range(subset.shape[0]):
+            m = subset[i]
+            for j in range(width):
+                if chosen[m, j] < 0:
+                    break
+                result[i, chosen[m, j]] = shares[i] * slopes[m, j] + dot(
+                    &root[m, j, j], &noise[i, j], width - j
+                )
+    return np.asarray(result)

@@ -77,9 +77,8 @@ class _SparseScores(Scores):
         shares, width = weights / (total or 1), self.held.shape[1]
 
         def average(values: Floats) -> Floats:
-            return np.bincount(
-                self.places.ravel() + 1, (shares[:, None] * values).ravel(), width + 1
-            )[1:]
+            terms = (shares[:, None] * values).ravel()
+            return np.bincount(self.places.ravel() + 1, terms, width + 1)[1:].astype(float)
 
         mean = average(self.mean)
         variance = average(self.variance + (self.mean - mean[self.places]) ** 2)
@@ -169,9 +168,9 @@ class GaussianScorer(Scorer):
         log_marginal, shrinkage, square, spread = self._summaries(fits)
         held = np.column_stack([models, np.ones(len(models), dtype=bool)])[:, self.reduced.owners]
         rows, (touched, lift, place) = padded(held), self.lift(chosen)
-        row_place = np.zeros(held.shape[1] + 1, dtype=np.intp)
-        row_place[touched] = np.arange(1, len(touched) + 1)
-        lift = np.pad(lift, (1, 0))[row_place[rows][:, :, None], place[:, None]]  # by model
+        row_place = np.full(held.shape[1] + 1, -1)
+        row_place[touched] = np.arange(len(touched))
+        lift = np.pad(lift, (0, 1))[row_place[rows][:, :, None], place[:, None]]  # by model
         estimates = np.einsum("mrk,mk->mr", lift, fits.slopes) + self.forced_parts[1][rows]
         noise = fits.residual + shrinkage * (1 - fits.residual)
         variance = self.forced_variance(spread[:, None], noise[:, None], rows)
@@ -187,32 +186,26 @@ class GaussianScorer(Scorer):
         kept, spread, shape, scale = self.components(fits, model, rng.random(len(model)))
         variance = scale / rng.gamma(shape)
         rows, lift, place = self.lift(chosen)
+        noise = rng.standard_normal((len(model), chosen.shape[1]))
+        noise *= np.sqrt(variance * spread)[:, None]
+        slopes = twin("least_squares", self.backend).perturb_slopes(
+            fits, place, model, np.ascontiguousarray(kept), noise, lift.shape[1]
+        )
         fixed, shrunk = self.forced_parts
-        coefficients = fixed + np.outer(kept, shrunk)
-        for part in chunks(len(model), max(chosen.shape[1] ** 2, lift.shape[1])):
-            own = model[part]
-            noise = rng.standard_normal((len(own), chosen.shape[1]))
-            noise *= np.sqrt(variance[part] * spread[part])[:, None]
-            slopes = np.einsum("djk,dk->dj", fits.root.take(own, axis=0), noise)
-            slopes += kept[part, None] * fits.slopes.take(own, axis=0)
-            dense = np.zeros((len(own), 1 + lift.shape[1]))
-            np.put_along_axis(dense, place.take(own, axis=0), slopes, axis=1)
-            coefficients[part, rows] += dense[:, 1:] @ lift.T
+        coefficients = np.outer(shrunk, kept) + fixed[:, None]  # a column for each draw
+        coefficients[rows] += lift @ slopes.T
         sigma = np.sqrt(variance * self.reduced.total)
         width = sigma if self.prior.flat_on_forced else sigma * np.sqrt(spread)
-        noise = rng.standard_normal((len(model), len(self.reduced.forced_rows)))
-        coefficients[:, self.reduced.forced_rows] += (
-            width[:, None] * noise @ self.reduced.forced_root.T
-        )
-        return coefficients, sigma
+        noise = rng.standard_normal((len(self.reduced.forced_rows), len(model)))
+        coefficients[self.reduced.forced_rows] += self.reduced.forced_root @ noise * width
+        return coefficients.T, sigma
 
     def lift(self, chosen: Ints) -> tuple[Ints, Floats, Ints]:
-        """`Reduced.lift` of the columns in `chosen`, and the place of each entry of `chosen` in it.
-
-        Places count from 1, and padding has place 0.
-        """
-        used, place = np.unique(np.r_[-1, chosen.ravel()], return_inverse=True)
-        return *self.reduced.lift(used[1:]), place[1:].reshape(chosen.shape)
+        """`Reduced.lift` of the columns in `chosen`, and `chosen` as places among those columns."""
+        used = np.flatnonzero(np.bincount(chosen.ravel() + 1, minlength=1)[1:])
+        place = np.full(len(self.reduced.columns) + 1, -1)
+        place[used] = np.arange(len(used))
+        return *self.reduced.lift(used), place[chosen]
 
     def components(self, fits: Fits, model: Ints, quantiles: Floats) -> Floats:
         """Rows of 1 - shrinkage, spread, shape and scale, at quantiles of each model's mixture."""

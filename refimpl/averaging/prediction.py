@@ -109,9 +109,9 @@ def _student_mixture(fitted: Fitted, size: int) -> Mixture:
     kept, spread, shape, scale = scorer.components(fits, model, place / strata[model])
 
     reduced, (used, lift, place) = scorer.reduced, scorer.lift(chosen)
-    slopes = np.zeros((len(models), 1 + lift.shape[1]))
+    slopes = np.zeros((len(models), lift.shape[1] + 1))  # the last takes the padding
     np.put_along_axis(slopes, place, fits.slopes, axis=1)
-    estimates = slopes[:, 1:] @ lift.T + scorer.forced_parts[1][used]
+    estimates = slopes[:, :-1] @ lift.T + scorer.forced_parts[1][used]
     forced_root = np.zeros((len(used), len(reduced.forced_rows)))
     forced_root[np.searchsorted(used, reduced.forced_rows)] = reduced.forced_root
     noise = scale / shape * reduced.total
@@ -125,6 +125,6 @@ def _student_mixture(fitted: Fitted, size: int) -> Mixture:
         forced_root=forced_root,
         lift=lift,
         model=model,
-        chosen=place - 1,
+        chosen=place,
         root=fits.root,
     )

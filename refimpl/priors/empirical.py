@@ -66,21 +66,23 @@ class EmpiricalBayes(ResidualPrior):
         best = int(np.argmax([guess(x) for x in grid]))
         x = _peak(guess, grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)])
 
-        # The guess's error is small and smooth, so near the peak five exact values correct it.
-        for _ in range(0 if exact is None else 100):
-            assert exact is not None
-            window = max(x - _REACH, 0), x + _REACH
-            errors = np.vectorize(lambda x: exact(_g_prior(x)) - guess(x), otypes=[float])
-            error = Chebyshev.interpolate(errors, 4, window)
-            x, centre = _peak(lambda x, error=error: guess(x) + error(x), *window), x
-            if abs(x - centre) < 0.99 * _REACH:
-                break
+        centre = math.inf
+        while exact is not None and abs(x - centre) > 0.99 * _REACH:
+            x, centre = _corrected_peak(guess, exact, x), x
         return _g_prior(x)
 
 
 def _g_prior(x: float) -> GPrior:
     """With log(1 + g) = x."""
     return GPrior(max(math.expm1(x), _ZERO))
+
+
+def _corrected_peak(guess: Callable[[float], float], exact: Evidence, x: float) -> float:
+    """The guess's error is small and smooth, so near x five exact values correct it."""
+    window = max(x - _REACH, 0), x + _REACH
+    errors = np.vectorize(lambda x: exact(_g_prior(x)) - guess(x), otypes=[float])
+    error = Chebyshev.interpolate(errors, 4, window)
+    return _peak(lambda x: guess(x) + float(error(x)), *window)
 
 
 def _peak(function: Callable[[float], float], low: float, high: float) -> float:

@@ -47,3 +47,14 @@ def fit_subsets(columns: Floats, y: Floats, chosen: Ints, solve: bool = True) ->
             root = np.linalg.inv(np.triu(Q.T @ X[:, kept]))
             fits.slopes[i, kept], fits.root[i][np.ix_(kept, kept)] = root @ (y @ Q), root
     return fits
+
+
+def perturb_slopes(
+    fits: Fits, chosen: Ints, subset: Ints, shares: Floats, noise: Floats, columns: int
+) -> Floats:
+    """Row i: shares[i] · slopes + root @ noise[i] of subset[i], put among all the columns."""
+    slopes = shares[:, None] * fits.slopes[subset]
+    slopes += np.einsum("ijk,ik->ij", fits.root[subset], noise)
+    result = np.zeros((len(subset), columns + 1))  # the last takes the padding
+    np.put_along_axis(result, chosen[subset], slopes, axis=1)
+    return result[:, :-1]
