@@ -101,10 +101,10 @@ class Mixture:
         uncertainty = np.abs(np.einsum("ij,ij->i", design @ self._covariance, design))
         variance = uncertainty + self.sample.weights @ self.multiples[:, 0] * noise
         result, left = np.empty((len(levels), len(design))), np.ones(len(design), dtype=bool)
+        caution = min(1, 60 * min(levels))  # in the tails, a rare component can set a quantile
         for size, most in _SHORT.items():
-            # Far in the tails, a rare component can set a quantile.
-            if min(levels) >= 0.004 and 2 * size < len(self.model):
-                tried = np.flatnonzero(left & (uncertainty < most * variance))
+            if caution > 0.2 and 2 * size < len(self.model):
+                tried = np.flatnonzero(left & (uncertainty < caution * most * variance))
                 short = self._shortened(size)
                 result[:, tried], own = short._solve(design[tried], noise[tried], levels, backend)
                 left[tried] = np.abs(own / variance[tried] - 1) > _VARIANCE_ERROR
@@ -152,10 +152,12 @@ class Mixture:
     def _shortened(self, size: int) -> Mixture:
         kept, weights = thin(self.sample.weights, size)
         sample = Sample(weights / weights.sum(), self.sample.used, self.sample.coefficients[kept])
+        multiples = self.multiples[kept]  # scaled so that the noise is right on average
+        multiples *= self.sample.weights @ self.multiples[:, 0] / (sample.weights @ multiples[:, 0])
         return replace(
             self,
             sample=sample,
             freedom=self.freedom[kept],
-            multiples=self.multiples[kept],
+            multiples=multiples,
             model=self.model[kept],
         )
