@@ -6,6 +6,7 @@ With --large, also certify the 2**41 models of the growth data, which takes minu
 import sys
 import time
 from functools import partial
+from math import comb
 
 import numpy as np
 import pandas as pd
@@ -62,16 +63,30 @@ def options():
     data = pd.DataFrame(X).add_prefix("x").assign(y=y)
     factors = data.assign(**{f"x{j}": rng.choice(list("abcd"), 200) for j in range(6)})
     pairs = " + ".join(f"x{i}:x{j}" for i in range(5) for j in range(i))
+    all_factors = pd.DataFrame(rng.choice(list("abc"), (200, 21))).add_prefix("x").assign(y=y)
+    copies = data.iloc[:, 1:].copy()
+    copies.iloc[:, :12] = X[:, 13:] + 1e-4 * X[:, 1:13]
+    many = pd.DataFrame(rng.normal(size=(200, 40))).add_prefix("x").assign(y=y)
     cases = {
         "plain": (data, "y ~ .", 2**25, {}),
         "weights": (data, "y ~ .", 2**25, {"weights": rng.uniform(0.5, 2, 200)}),
         "two forced terms": (data, "y ~ .", 2**23, {"include": ["x0", "x1"]}),
-        "six four-level factors": (factors, "y ~ .", 2**25, {}),
-        "ten interactions, heredity": (
+        "six four-level factors among 25 terms": (factors, "y ~ .", 2**25, {}),
+        "ten interactions among 29 terms, under heredity": (
             data.iloc[:, np.r_[:19, 25]],
             f"y ~ . + {pairs}",
             1450 * 2**14,
             {},
+        ),
+        "21 terms, all three-level factors": (all_factors, "y ~ .", 2**21, {}),
+        "seven terms and all their pairs": (data.iloc[:, -8:], "y ~ .**2", 2_350_602, {}),
+        "twelve pairs of near copies": (copies, "y ~ .", 2**24, {}),
+        "15 rows and 24 terms": (data.iloc[:15, 1:], "y ~ .", 2**24, {}),
+        "at most 7 of 40 terms": (
+            many,
+            "y ~ .",
+            sum(comb(40, k) for k in range(8)),
+            {"max_size": 7},
         ),
     }
     print("| noise, n = 200 | models | ns a model | over plain |\n|---|--:|--:|--:|")
@@ -104,6 +119,9 @@ def whole_fits():
     X, y = linear_data(100, 13)
     small = pd.DataFrame(X).add_prefix("x").assign(y=y)
     tall, wide = linear_data(10**6, 20), linear_data(300, 5000, (1,) * 5)
+    widest = linear_data(300, 20_000, (1,) * 5, seed=1)
+    widest[0][:, -1] += (widest[1] - widest[0][:, :5].sum(axis=1)) / 3  # a term in doubt
+    block = seconds(lambda: widest[0][:, :5000].T @ widest[0][:, 5000:10_000])
     for name, job, repeats, against, floor in [
         ("100 × 13, formula", partial(fit, "y ~ .", small), 30, "BMS", bms_seconds(100, 13)),
         (
@@ -120,6 +138,7 @@ def whole_fits():
             "one X.T @ X",
             seconds(lambda: wide[0].T @ wide[0]),
         ),
+        ("300 × 20,000", partial(fit, *widest), 1, "half of X.T @ X, in blocks", 8 * block),
     ]:
         ours = seconds(job, repeats)
         print(f"| {name} | {ours:.4f} | {against} | {floor:.3f} | {ours / floor:.3f} |")

@@ -1,5 +1,6 @@
 """Every public feature through every interface, small and large, beside a floor, on one core."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,9 @@ LIBRARIES = "import numpy, scipy.linalg, pandas"
 
 
 def python(*arguments):
-    return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+    cached = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as in an installed package
+    command = [sys.executable, *arguments]
+    return partial(subprocess.run, command, check=True, capture_output=True, env=cached)
 
 
 def frame(n, p):
@@ -39,16 +42,17 @@ def library_jobs(n, p):
     yield "`bma` on a formula", lambda: ri.bma("y ~ .", data, **ONE).coef, *arrays
     yield "`BMARegressor`", lambda: ri.estimators.BMARegressor(n_jobs=1).fit(X, y), *arrays
     fit = ri.bma("y ~ .", data, **ONE)
+    yield "`coef`", lambda: fit.coef, *arrays
     yield "`summary`", fit.summary, *arrays
     yield "`any_of`", partial(fit.any_of, ["x4", "x7"]), *arrays
     yield "`predict`, all rows", fit.predict, *arrays
 
-    def first_interval(rows):
-        fit._predictor._mixtures.clear()
-        fit.predict(data[:rows], interval=0.9)
+    def first_interval(fit, rows):
+        vars(fit._predictor).pop("_law", None)  # so that its set-up is timed too
+        fit.predict(rows, interval=0.9)
 
-    yield "`predict`, intervals on 50 rows", partial(first_interval, 50), *arrays
-    yield "`predict`, intervals on all rows", partial(first_interval, n), *arrays
+    yield "`predict`, intervals on 50 rows", partial(first_interval, fit, data[:50]), *arrays
+    yield "`predict`, intervals on all rows", partial(first_interval, fit, None), *arrays
     yield "4,000 `draws`", partial(fit.draws, 4000, 0), *arrays
     yield "`project`", lambda: ri.project(fit, ["x0", "x1"], rng=0).draws, *arrays
     select = "`bma` and `select`", lambda: ri.select(ri.bma(X, y, **ONE), **ONE)
@@ -60,7 +64,9 @@ def library_jobs(n, p):
     )
     selector = ri.estimators.ProjectionSelector(n_jobs=1)
     yield "`ProjectionSelector`", partial(selector.fit, X, y), *select
-    yield "`horseshoe`", partial(ri.horseshoe, "y ~ .", data, **ONE), *qr
+    horseshoe = "`horseshoe`", partial(ri.horseshoe, "y ~ .", data, **ONE)
+    yield *horseshoe, *qr
+    yield "its intervals on all rows", partial(horseshoe[1]().predict, interval=0.9), *horseshoe
     A, few = X[:, :6].copy(), binary.iloc[:, np.r_[:10, p]]
     logistic = "logistic `bma`, 10 terms", partial(ri.bma, "y ~ .", few, family="binomial", **ONE)
     yield (
@@ -68,6 +74,7 @@ def library_jobs(n, p):
         "1,024 products `X.T @ X`",
         lambda: [A.T @ A for _ in range(1024)],
     )
+    yield "its intervals on all rows", partial(first_interval, logistic[1](), None), *logistic
     classifier = ri.estimators.BMAClassifier(n_jobs=1)
     yield "`BMAClassifier`", partial(classifier.fit, X[:, :10], binary.y), *logistic
     K = np.corrcoef(X.T)
@@ -109,7 +116,7 @@ def report(title, jobs, clock, memory):
 def main():
     warnings.simplefilter("ignore", ri.AccuracyWarning)
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
-        for n, p in [(120, 14), (20_000, 22)]:
+        for n, p in [(120, 14), (1000, 17), (20_000, 22)]:
             report(f"{n:,} × {p}", library_jobs(n, p), time.process_time, memory=True)
         report("a new process", command_jobs(Path(folder)), time.perf_counter, memory=False)
 
