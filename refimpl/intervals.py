@@ -76,14 +76,17 @@ class Mixture:
     chosen: Ints
     root: Floats
     """With `chosen`, by model, as in `least_squares.fit_subsets`."""
+    exact: bool = False
+    """Whether every row gets every component."""
 
     @classmethod
-    def of_draws(cls, sample: Sample, sigma: Floats) -> Mixture:
+    def of_draws(cls, sample: Sample, sigma: Floats, exact: bool) -> Mixture:
         """Given a draw of the coefficients and sigma, only the noise is left."""
         count, nothing = len(sigma), np.zeros((len(sample.used), 0))
         model, chosen = np.zeros(count, dtype=np.intp), np.zeros((1, 0), dtype=np.intp)
         freedom, multiples = np.full(count, np.inf), np.outer(sigma**2, [1, 0, 0])
-        return cls(sample, freedom, multiples, nothing, nothing, model, chosen, np.zeros((1, 0, 0)))
+        root = np.zeros((1, 0, 0))
+        return cls(sample, freedom, multiples, nothing, nothing, model, chosen, root, exact)
 
     def quantiles(
         self, X: Floats, precision: Floats, levels: list[float], backend: Backend, n_jobs: int
@@ -103,7 +106,7 @@ class Mixture:
         result, left = np.empty((len(levels), len(design))), np.ones(len(design), dtype=bool)
         caution = min(1, 60 * min(levels))  # in the tails, a rare component can set a quantile
         for size, most in _SHORT.items():
-            if caution > 0.2 and 2 * size < len(self.model):
+            if not self.exact and caution > 0.2 and 2 * size < len(self.model):
                 tried = np.flatnonzero(left & (uncertainty < caution * most * variance))
                 short = self._shortened(size)
                 result[:, tried], own = short._solve(design[tried], noise[tried], levels, backend)

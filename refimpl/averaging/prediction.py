@@ -81,7 +81,7 @@ class Predictor:
         count = min(_DRAWS, 2**25 // len(self.fitted.posterior.mean))
         coefficients, sigma = draw(self.fitted, count, np.random.default_rng(0))
         sample = Sample.of(np.full(count, 1 / count), coefficients)
-        return sample if sigma is None else Mixture.of_draws(sample, sigma)
+        return sample if sigma is None else Mixture.of_draws(sample, sigma, exact=False)
 
     @cached_property
     def _long_law(self) -> Mixture:

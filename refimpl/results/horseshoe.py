@@ -115,7 +115,13 @@ class HorseshoeFit:
         coefficients, sigma = self._split(self._pooled)
         draws = Draws(coefficients, True, sigma)
         return predict(
-            rows, interval, self.family, draws, equal_weights(draws)[0], self._model.backend
+            rows,
+            interval,
+            self.family,
+            draws,
+            equal_weights(draws)[0],
+            self._model.backend,
+            exact=False,
         )
 
     def _split(self, draws: Floats) -> tuple[Floats, Floats | None]:

@@ -12,14 +12,24 @@ from refimpl.selection.draws import Draws
 
 
 def predict(
-    rows: Rows, interval: float | None, family: Family, draws: Draws, mass: Floats, backend: Backend
+    rows: Rows,
+    interval: float | None,
+    family: Family,
+    draws: Draws,
+    mass: Floats,
+    backend: Backend,
+    *,
+    exact: bool,
 ) -> pd.DataFrame:
-    """The mean, and an interval: for a new Gaussian response, or for another family's mean."""
+    """The mean, and an interval: for a new Gaussian response, or for another family's mean.
+
+    Unless `exact`, a row that is nearly all noise may use fewer draws, as for an average.
+    """
     levels, sample = interval_levels(interval), Sample.of(mass, draws.values)
     table = {"mean": sample.mean(rows.X, rows.offset, family)}
     if levels and family.name == "gaussian":
         assert draws.dispersion is not None
-        law = Mixture.of_draws(sample, draws.dispersion)
+        law = Mixture.of_draws(sample, draws.dispersion, exact)
         ends = law.quantiles(rows.X, rows.weights, levels, backend, -1)[0] + table["mean"]
         table["lower"], table["upper"] = ends
     elif levels:
