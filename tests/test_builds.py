@@ -1,11 +1,17 @@
-"""The portable build of the kernels gives the answers of the vector build."""
+"""The builds of the kernels agree with each other, and take their twins' arguments."""
 
+import inspect
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
 from numpy.testing import assert_allclose
+
+from refimpl import _kernels
+from refimpl._backend import twin
 
 SCRIPT = """
 import json
@@ -36,3 +42,13 @@ def test_turning_dispatch_off_changes_no_answer():
     (_, vector), (path, portable) = answers("1"), answers("0")
     assert "avx2" not in os.path.basename(os.path.dirname(path))
     assert_allclose(portable, vector, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "stub", sorted(Path(_kernels.__file__).parent.glob("[a-z]*.pyi")), ids=lambda path: path.stem
+)
+def test_twins_take_the_same_arguments(stub):
+    twins = twin(stub.stem, "cython"), twin(stub.stem, "reference")
+    for line in stub.read_text().splitlines():
+        fast, slow = (inspect.signature(getattr(module, line.split()[-1])) for module in twins)
+        assert list(fast.parameters) == list(slow.parameters), line

@@ -1,3 +1,1 @@
-from refimpl.reference.enumeration import Limits, Node, Sums, Tree
-
-def walk(tree: Tree, limits: Limits, node: Node) -> Sums: ...
+from refimpl.reference.enumeration import walk as walk

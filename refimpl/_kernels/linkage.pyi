@@ -1,4 +1,2 @@
-from refimpl._types import Floats, Ints
-
-def single_linkage(basis: Floats, starts: Ints) -> tuple[Ints, Floats]: ...
-def tree_weights(pairs: Ints, heights: Floats) -> Floats: ...
+from refimpl.reference.linkage import single_linkage as single_linkage
+from refimpl.reference.linkage import tree_weights as tree_weights

@@ -1,7 +1,3 @@
-from refimpl._types import Array, Floats, Ints
-
-def factor(A: Floats) -> Floats: ...
-def log_minors(R: Floats) -> Floats: ...
-def best_subsets(
-    R: Floats, starts: Ints, parents: Array, max_size: int
-) -> tuple[Array, Floats]: ...
+from refimpl.reference.minors import best_subsets as best_subsets
+from refimpl.reference.minors import factor as factor
+from refimpl.reference.minors import log_minors as log_minors

@@ -1,20 +1,3 @@
-from refimpl._types import Floats, Ints
-from refimpl.reference.compatible import Hyperparameters
-from refimpl.reference.kummer import KummerTable
-
-def over_g(
-    g: Floats, log_prior: Floats, n: int, size: Ints, forced: Ints, law: Ints, u: Floats
-) -> Floats: ...
-def pick_g(
-    g: Floats,
-    log_prior: Floats,
-    n: int,
-    size: Ints,
-    forced: Ints,
-    law: Ints,
-    u: Floats,
-    quantiles: Floats,
-) -> Floats: ...
-def over_w(
-    prior: Hyperparameters, n: int, k: Ints, r: Ints, distances: Floats, kummer: KummerTable | None
-) -> Floats: ...
+from refimpl.reference.mixtures import over_g as over_g
+from refimpl.reference.mixtures import over_w as over_w
+from refimpl.reference.mixtures import pick_g as pick_g

@@ -1,9 +1,3 @@
-from refimpl._types import Floats, Ints
-
-def gaussian_scores(
-    mean: Floats, y: Floats, precision: Floats, sigma: Floats, weights: Floats, which: Ints
-) -> Floats: ...
-def canonical_scores(
-    link: str, eta: Floats, y: Floats, trials: Floats, weights: Floats, which: Ints
-) -> Floats: ...
-def pareto_shapes(theta: Floats, excess: Floats) -> Floats: ...
+from refimpl.reference.predictive import canonical_scores as canonical_scores
+from refimpl.reference.predictive import gaussian_scores as gaussian_scores
+from refimpl.reference.predictive import pareto_shapes as pareto_shapes

@@ -1,4 +1,2 @@
-from refimpl._types import Floats, Ints
-
-def project_gaussian(X: Floats, mu: Floats) -> tuple[Floats, Floats]: ...
-def new_directions(columns: Floats, chosen: Ints, offered: Ints, starts: Ints) -> Floats: ...
+from refimpl.reference.projection import new_directions as new_directions
+from refimpl.reference.projection import project_gaussian as project_gaussian

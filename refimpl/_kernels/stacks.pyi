@@ -1,4 +1,2 @@
-from refimpl._types import Floats, Ints
-
-def triangulate(matrices: Floats, columns: Ints) -> Floats: ...
-def invert(R: Floats) -> Floats: ...
+from refimpl.reference.stacks import invert as invert
+from refimpl.reference.stacks import triangulate as triangulate
