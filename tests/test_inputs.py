@@ -182,6 +182,14 @@ def test_odd_names_are_never_code(births, name):
     assert read_design(f"`{name}` ~ lwt", data).problem.response_name == name
 
 
+def test_a_column_does_not_hide_a_sum_or_the_contrasts(births):
+    data = births.assign(**{"age+lwt": births.age + births.lwt, "contr": births.ui})
+    assert read_design("bwt ~ age+lwt", data).problem.column_names == ("age", "lwt")
+    assert read_design("age+lwt ~ ui", data).problem.response_name == "age+lwt"
+    coded = read_design("bwt ~ contr + C(race, contr.sum)", data).problem.X
+    assert_allclose(coded, read_design("bwt ~ ui + C(race, contr.sum)", births).problem.X)
+
+
 @pytest.mark.parametrize(
     "convert",
     [

@@ -77,7 +77,9 @@ def parse(text: str, columns: list[str], dot: list[str]) -> Formula:
         raise InputError("Give the successes as the response, and the trials as weights.")
     aliases = {name: f"_v{j}_" for j, name in enumerate(columns)}
     try:
-        left, right = (_tokens(side.strip(), aliases) for side in sides.groups())
+        before, after = (side.strip() for side in sides.groups())
+        left: list[Token] = [(before,)] if before in aliases else _tokens(before, aliases)
+        right = _tokens(after, aliases)
         match [token for token in left if token not in ("(", ")")]:
             case [tuple((response,))]:
                 parts = [token[0] for token in right if isinstance(token, tuple)]
@@ -112,8 +114,6 @@ def _labelled(source: str, columns: dict[str, str]) -> Code:
 
 
 def _tokens(text: str, aliases: dict[str, str]) -> list[Token]:
-    if text in aliases and text not in ("0", "1", "."):
-        return [(text,)]
     tokens: list[Token] = []
     end = 0
     while match := _TOKEN.match(text, end):
@@ -165,7 +165,7 @@ def _expression(text: str, aliases: dict[str, str]) -> Part:
         while name and (name not in aliases or (called and not attribute)):
             name = name.rpartition(".")[0]
             attribute = bare[len(name) :]
-        if not name or (name == "np" and attribute):
+        if not name or (name in ("np", "contr") and attribute):
             return word[0]
         columns[aliases[name]] = name
         return aliases[name] + attribute
