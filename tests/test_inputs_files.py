@@ -144,6 +144,18 @@ def test_bad_files(write, text, name, message):
         read_table(write(text, name=name), ["y"])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y,dose,conc\n" + "".join(f"{k % 3},{2**k},{2**k / 5}\n" for k in range(13)),
+        "y,a,b,c,d\n1,1,0,1,0\n2,2,1,0,1\n0,0,2,1,1\n1,0,0,1,0\n2,3,3,0,1\n",
+    ],
+    ids=["doubling doses", "sparse counts"],
+)
+def test_a_last_row_may_match_some_totals_by_chance(write, text):
+    assert len(read_table(write(text), ["y"])) == text.count("\n") - 1
+
+
 @pytest.mark.parametrize("text", ["y,x\n1,-999.0\n2,0.5\n-999,3", "y;x\n1;-999,00\n2;0,5\n-999;3"])
 def test_a_numeric_code_for_missing_counts_however_it_is_written(tmp_path, text):
     (path := tmp_path / "data.csv").write_text(text)

@@ -82,10 +82,12 @@ def _refuse_totals(frame: pd.DataFrame) -> None:
     values = frame.select_dtypes("number").to_numpy(dtype=float, na_value=np.nan)
     if len(values) <= 4:
         return
-    # Small whole numbers match by chance, and an identifier is not summed.
-    telling = np.abs(values[-1]) > 2
-    totals = np.isclose(values[-1, telling], np.nansum(values[:-1, telling], axis=0), rtol=1e-3)
-    if totals.sum() >= max(2, len(totals) / 2):
+    last = values[-1]
+    summed = np.isclose(last, np.nansum(values[:-1], axis=0), rtol=1e-3)
+    # Small counts and doubling doses match by chance, and an identifier is not summed.
+    telling = (np.abs(last) > 2) & ~np.isclose(last, 2 * values[-2])
+    against = ~summed & (telling | np.isin(last, (0, 1, 2)))
+    if np.sum(summed & telling) >= max(2, against.sum()):
         raise InputError(
             f"Row {frame.index[-1]} holds the totals of the rows above it. Remove that row."
         )
