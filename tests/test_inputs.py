@@ -219,6 +219,13 @@ def test_every_kind_of_frame_gives_the_same_design(births, convert, formula):
     assert_array_equal(expected.new_rows(convert(births)).X, found.X)
 
 
+def test_an_arrow_column_that_was_an_index_is_a_column(births):
+    data = births[["bwt", "lwt", "age"]]
+    found = read_design("bwt ~ .", pa.Table.from_pandas(data.set_index("age"))).problem
+    assert found.column_names == ("lwt", "age")
+    assert_array_equal(found.X, data[["lwt", "age"]])
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pd.DataFrame.convert_dtypes, pl.from_pandas])
 def test_dropped_rows_are_counted(births, convert):
     data = births.assign(w=1.0, unused=np.nan).astype({"age": float})

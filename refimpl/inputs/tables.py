@@ -102,6 +102,8 @@ def _from_other_library(data: Any) -> pd.DataFrame:
             "Collect it, or convert it to a pandas frame."
         )
     frame: pd.DataFrame = data.to_pandas(split_blocks=len(data) > 10_000)
+    if named := [name for name in frame.index.names if name in getattr(data, "column_names", ())]:
+        frame = frame.reset_index(named)[[*frame.columns, *named]]  # Arrow restored pandas' index
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:  # in order of appearance
             frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
