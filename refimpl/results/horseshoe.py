@@ -114,15 +114,8 @@ class HorseshoeFit:
         rows = self.design.new_rows(new, weights=weights, offset=offset)
         coefficients, sigma = self._split(self._pooled)
         draws = Draws(coefficients, True, sigma)
-        return predict(
-            rows,
-            interval,
-            self.family,
-            draws,
-            equal_weights(draws)[0],
-            self._model.backend,
-            exact=False,
-        )
+        mass, how = equal_weights(draws)[0], (self._model.backend, self._model.n_jobs)
+        return predict(rows, interval, self.family, draws, mass, *how, exact=False)
 
     def _split(self, draws: Floats) -> tuple[Floats, Floats | None]:
         return draws[:, : self._width], None if self._model.binomial else draws[:, -1]

@@ -18,6 +18,7 @@ def predict(
     draws: Draws,
     mass: Floats,
     backend: Backend,
+    n_jobs: int,
     *,
     exact: bool,
 ) -> pd.DataFrame:
@@ -30,9 +31,9 @@ def predict(
     if levels and family.name == "gaussian":
         assert draws.dispersion is not None
         law = Mixture.of_draws(sample, draws.dispersion, exact)
-        ends = law.quantiles(rows.X, rows.weights, levels, backend, -1)[0] + table["mean"]
+        ends = law.quantiles(rows.X, rows.weights, levels, backend, n_jobs)[0] + table["mean"]
         table["lower"], table["upper"] = ends
     elif levels:
-        ends = family.mean(sample.quantiles(rows.X, levels, backend, -1) + rows.offset)
+        ends = family.mean(sample.quantiles(rows.X, levels, backend, n_jobs) + rows.offset)
         table["lower"], table["upper"] = np.sort(ends, axis=0)  # an inverse link may decrease
     return pd.DataFrame(table, rows.index)

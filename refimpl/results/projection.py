@@ -82,7 +82,9 @@ class Projection:
         """
         rows = self.design.new_rows(new, terms=self._terms, weights=weights, offset=offset)
         draws = Draws(self._coefficients, True, self._dispersion)
-        return predict(rows, interval, self.family, draws, self.weights, self._backend, exact=True)
+        return predict(
+            rows, interval, self.family, draws, self.weights, self._backend, -1, exact=True
+        )
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each parameter's posterior before and after projection."""
