@@ -52,16 +52,18 @@ def variance_inflation(reduced: Reduced, space: Space, strongest: Ints) -> Float
 def tree_order(space: Space, strongest: Ints, doubtful: Ints, inflation: Floats) -> Ints:
     """The order in which to decide terms.
 
-    Lanes are never skipped apart, so they take the terms that are most in doubt. Terms that are
-    nearly dependent, wide or bound by heredity go next, where the walk is most careful and least
-    often. Strong ones follow, so that the branches without them are skipped early.
+    Lanes are never skipped apart, so they take the terms that are most in doubt. Parents go
+    next, to rule out their children early. Then come the terms that are nearly dependent, wide or
+    children, where the walk is most careful and least often. Strong ones follow, so that the
+    branches without them are skipped early.
     """
     bound = np.isin(np.arange(space.terms), space.edges) | space.required
-    awkward = bound * 1 + np.isin(np.arange(space.terms), space.edges[:, 1]) + space.required
+    parent = np.isin(np.arange(space.terms), space.edges[:, 1])
+    awkward = bound * 1 + parent + space.required
     lanes = doubtful[np.argsort(awkward[doubtful], kind="stable")][:LANE_TERMS]
     rest = strongest[~np.isin(strongest, lanes)]
     early = bound | (inflation > 1e6) | (np.diff(space.geometry.starts) > 1)
-    return np.r_[lanes[::-1], rest[np.argsort(~early[rest], kind="stable")]]
+    return np.r_[lanes[::-1], rest[np.lexsort((~early[rest], ~parent[rest]))]]
 
 
 def grow(space: Space, scorer: GaussianScorer, groups: list[list[int]]) -> Tree:
