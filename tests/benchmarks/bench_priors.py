@@ -61,7 +61,7 @@ def compare(prior, p, signal):
 def main(p=26, small=14):
     with threadpool_limits(1):
         compare(priors.Compatible("kl", mean="ols"), 5, 0)  # loads every module
-        print(f"Priors on the enumeration kernel: n = 200, p = {p}, for each model and pass.\n")
+        print(f"Priors on the enumeration kernel: n = 200, p = {p}.\n")
         print("| prior | noise: ns | ratio | four signals: ns | ratio |\n|---|--:|--:|--:|--:|")
         for name, prior in TABLED.items():
             cells = ("{:.2f} | {:.2f}".format(*compare(prior, p, signal)) for signal in (0, 0.5))
