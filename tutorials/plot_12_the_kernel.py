@@ -112,7 +112,7 @@ print("all eight residuals at once:", *lanes[0, 0])
 # - **Skipping.** A node's last pivot is the best residual of any model below it. If even that
 #   cannot make the branch matter, the branch is never entered.
 # - **The last three levels at once.** They hold seven nodes of every eight, so the kernel writes
-#   them out in full, and their sums never leave the registers.
+#   them out in full, and most of their sums stay in registers.
 #
 # Real data
 # ---------

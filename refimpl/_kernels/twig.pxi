@@ -1,7 +1,7 @@
 # The last three levels of the tree, which hold seven nodes of every eight, written out in full.
 #
-# It takes the walk's own steps, but for all eight subsets together, and keeps their sums in
-# registers. It suits plain rows (single columns that are never redundant) whose terms may all
+# It takes the walk's own steps, but for all eight subsets together, and keeps most of their sums
+# in registers. It suits plain rows (single columns that are never redundant) whose terms may all
 # leave. Subset k has the column in row r if bit r - 1 of k is set.
 
 cdef enum:
