@@ -45,8 +45,11 @@ def ordered_map(
 
         # Dask would scatter large arguments to one worker each, and lose them if it died.
         yield from Parallel(n_jobs=n_jobs)(delayed(partial(function, task))() for task in tasks)
-    elif workers == 1 or len(tasks) <= 1:
+    elif len(tasks) <= 1:
         yield from map(function, tasks)
+    elif workers == 1:
+        with single_threaded_blas():  # as on threads, since BLAS's own would change last digits
+            yield from map(function, tasks)
     else:
         yield from _on_threads(function, tasks, workers)
 
@@ -79,8 +82,8 @@ def _on_threads(
 
 
 @cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
+def _blas(with_scipy: bool) -> Any:
+    """A controller sees only the libraries that are loaded, and SciPy brings one of its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -88,7 +91,7 @@ def _blas() -> Any:
 
 def single_threaded_blas() -> Any:
     """A context in which BLAS starts no threads of its own."""
-    return _blas().limit(limits=1, user_api="blas")
+    return _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
 
 
 @contextmanager
