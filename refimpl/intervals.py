@@ -101,7 +101,7 @@ class Mixture:
         self, levels: list[float], backend: Backend, rows: tuple[Floats, Floats]
     ) -> Floats:
         design, noise = self.sample.design(rows[0]), 1 / rows[1]
-        uncertainty = np.abs(np.einsum("ij,ij->i", design @ self._covariance, design))
+        uncertainty = self._uncertainty(design)
         variance = uncertainty + self.sample.weights @ self.multiples[:, 0] * noise
         result, left = np.empty((len(levels), len(design))), np.ones(len(design), dtype=bool)
         caution = min(1, 60 * min(levels))  # in the tails, a rare component can set a quantile
@@ -138,19 +138,30 @@ class Mixture:
     def _deviations(self) -> Floats:
         return self.sample.coefficients - self.sample.weights @ self.sample.coefficients
 
+    def _uncertainty(self, design: Floats) -> Floats:
+        """The variance of each row's fit, with each t law's squared scale for its variance."""
+        between, forced, lifted = (design @ A for A in (self._between, self.forced_root, self.lift))
+        return (
+            np.einsum("ij,ij->i", between, between)
+            + np.einsum("ij,ij->i", forced, forced) * (self.sample.weights @ self.multiples[:, 1])
+            + np.abs(np.einsum("ij,ij->i", lifted @ self._within, lifted))
+        )
+
     @cached_property
-    def _covariance(self) -> Floats:
-        """Of the coefficients, with each t law's squared scale for its variance."""
+    def _between(self) -> Floats:
+        """A root of the components' covariance, which itself would be too large on wide data."""
+        root = self._deviations * np.sqrt(self.sample.weights)[:, None]
+        return np.transpose(np.linalg.qr(root, mode="r") if len(root) > 4 * root.shape[1] else root)
+
+    @cached_property
+    def _within(self) -> Floats:
+        """The mean of the covariances within the components, among the lifted columns."""
         weights, size = self.sample.weights, self.lift.shape[1] + 1
         each = np.bincount(self.model, weights * self.multiples[:, 2], len(self.root))
         inverses = self.root * each[:, None, None] @ self.root.transpose(0, 2, 1)
         cells = (self.chosen[:, :, None] + 1) * size + self.chosen[:, None] + 1
-        within = np.bincount(cells.ravel(), inverses.ravel(), size**2).reshape(size, size)[1:, 1:]
-        return (
-            self._deviations.T * weights @ self._deviations
-            + weights @ self.multiples[:, 1] * self.forced_root @ self.forced_root.T
-            + self.lift @ within @ self.lift.T
-        )
+        sums = np.bincount(cells.ravel(), inverses.ravel(), size**2).astype(float)
+        return sums.reshape(size, size)[1:, 1:]
 
     def _shortened(self, size: int) -> Mixture:
         kept, weights = thin(self.sample.weights, size)
