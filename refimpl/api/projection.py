@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refimpl._checks import generator, require_count, require_one_of
+from refimpl._backend import twin
+from refimpl._checks import generator, require_count
 from refimpl._types import Backend, Floats, Seed
 from refimpl.api.references import Reference, as_reference
 from refimpl.errors import InputError
@@ -62,7 +63,7 @@ def project(
     >>> ri.project(fit, ["x1", "x2"]).draws.columns.tolist()
     ['Intercept', 'x1', 'x2', 'sigma']
     """
-    require_one_of("backend", backend, ("cython", "reference"))
+    twin("projection", backend)  # refuses an unknown backend before a fit is sampled
     rng = generator(rng)
     reference = as_reference(reference, rng)
     design = reference.design

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from refimpl._parallel import chunks
 from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.problem import Problem
 from refimpl.reference.mixtures import Conditional, at_quantiles, summary
@@ -68,7 +69,7 @@ class ResidualPrior(Prior, ABC):
     def summarise(self, setting: Setting, sizes: Ints, u: Floats, backend: Backend) -> Floats:
         """A table's four functions, along a last axis, for each pair of a size and a residual."""
         result = np.empty((len(u), 4))
-        for rows in batches(np.arange(len(u)), 1024):
+        for rows in chunks(len(u), 1, 1024):
             posterior = self.conditional(setting, sizes[rows, None], u[rows])
             result[rows] = summary(posterior, self.plug_in)
         return result

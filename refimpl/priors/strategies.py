@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from refimpl._backend import twin
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Floats, Ints
-from refimpl.priors.base import batches
 from refimpl.reference import compatible, mixtures
 from refimpl.reference.compatible import Hyperparameters
 from refimpl.reference.kummer import KummerTable, kummer_table
@@ -52,7 +52,7 @@ class Strategy:
             integral = self._integral(k[mixed], distances[:, mixed])
             result[mixed] = twin("mixtures", backend).over_w(*integral)
         plain = np.flatnonzero(~mixed)
-        for rows in (plain[part] for part in batches(plain, 1024)):
+        for rows in (plain[part] for part in chunks(len(plain), 1, 1024)):
             result[rows] = mixtures.summary(self._conjugate(k[rows], distances[:, rows]))
         return result
 

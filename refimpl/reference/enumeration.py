@@ -102,9 +102,8 @@ def walk(tree: Tree, limits: Limits, node: Node) -> Sums:
     """Fit each model of a small branch on its own, and skip none. Split a large branch in two."""
     p, (depth, starts, _) = len(tree.parents), node
     small = p - depth <= 6
-    masks = [
-        m | rest << depth for rest in range(small and 2 ** (p - depth)) for m in starts.tolist()
-    ]
+    endings = range(2 ** (p - depth) if small else 0)
+    masks = [start | ending << depth for ending in endings for start in starts.tolist()]
     masks = [m for m in masks if _allowed(tree, m)]
     terms = np.array([[m >> j & 1 for j in range(p)] for m in masks], bool).reshape(len(masks), p)
     columns = np.repeat(terms, np.diff(tree.starts), axis=1)
