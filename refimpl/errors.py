@@ -1,11 +1,10 @@
 """The errors and warnings that refimpl raises on purpose."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Hint:
+class Hint(NamedTuple):
     """An option that a message recommends, which each interface spells in its own way.
 
     ``Hint("missing", "drop")`` reads ``missing='drop'`` in Python, and ``--missing drop`` on the

@@ -35,6 +35,31 @@ def triangulate(const double[:, :, ::1] matrices, const Py_ssize_t[:, ::1] colum
     return result
 
 
+def invert(const double[:, :, :] R):
+    cdef Py_ssize_t count = R.shape[0], k = R.shape[1], block, i, j, c
+    result = np.empty((count, k, k))
+    cdef double[:, ::1] out = result.reshape(count, k * k)
+    cdef double[::1] work = np.zeros(LANES * k * k + 1)
+    cdef vec* inverse = <vec*> &work[0]
+    cdef vec entry
+    cdef Py_ssize_t[4] m
+    with nogil:
+        for block in range((count + LANES - 1) // LANES):
+            for i in range(LANES):
+                m[i] = min(LANES * block + i, count - 1)
+            for i in range(k - 1, -1, -1):
+                for c in range(i, k):
+                    inverse[i * k + c] = splat(c == i)
+                for j in range(i + 1, k):
+                    entry = vpack(R[m[0], i, j], R[m[1], i, j], R[m[2], i, j], R[m[3], i, j])
+                    _subtract(inverse + i * k + j, entry, inverse + j * k + j, k - j)
+                entry = splat(1) / vpack(R[m[0], i, i], R[m[1], i, i], R[m[2], i, i], R[m[3], i, i])
+                for c in range(i, k):
+                    inverse[i * k + c] = inverse[i * k + c] * entry
+            _unpack(inverse, &out[LANES * block, 0], k * k, min(LANES, count - LANES * block))
+    return result
+
+
 cdef inline void _gram_schmidt(vec* Q, vec* R, Py_ssize_t rows, Py_ssize_t k) noexcept nogil:
     cdef Py_ssize_t j, c, used
     cdef vec* q

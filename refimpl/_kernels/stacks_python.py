@@ -1,4 +1,4 @@
-"""QR factors of many small matrices."""
+"""QR factors of many small matrices, and their inverses."""
 
 import numpy as np
 
@@ -18,3 +18,8 @@ def triangulate(matrices: Floats, columns: Ints) -> Floats:
         R[..., j, j:] = np.einsum("...kr,...r->...k", Q[..., j:, :], unit)
         Q[..., j:, :] -= R[..., j, j:, None] * unit[..., None, :]
     return R
+
+
+def invert(R: Floats) -> Floats:
+    """The inverse of each upper triangular matrix in a stack."""
+    return np.asarray(np.linalg.inv(R))

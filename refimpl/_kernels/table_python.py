@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from refimpl._types import Floats, Ints
 
@@ -31,11 +32,12 @@ class Table(NamedTuple):
     """The table covers u down to pole + floor; a smaller u counts as that."""
 
 
-def look_up(table: Table, rank: Ints, u: Floats) -> Floats:
-    """The four functions, along a last axis."""
+def look_up(table: Table, rank: Ints, u: Floats, functions: int = 4) -> Floats:
+    """The four functions, or the first few, along a last axis."""
     gap = np.maximum(u - table.pole, table.floor)
     F = (1 - table.pole - gap) * (table.freedom - rank) / (gap * np.maximum(rank, 1))
     half_mantissa, exponent = np.frexp(1 + table.multiple * np.maximum(F, 0))
     place, cell = np.modf((2 * half_mantissa - 1) * 2**table.bits)
-    polynomials = table.coefficients[rank, (exponent - 1) * 2**table.bits + cell.astype(int)]
-    return np.einsum("...k,...kf->...f", place[..., None] ** np.arange(DEGREE + 1), polynomials)
+    cells = (exponent - 1) * 2**table.bits + cell.astype(int)
+    polynomials = table.coefficients[rank, cells, :, :functions]
+    return polyval(place[..., None], np.moveaxis(polynomials, -2, 0), tensor=False)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,6 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. The status is 0, 1 for a failed theorem, 2 for bad input, 130 for Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(
+        gc.freeze
+    )  # collecting garbage on the way out would take a tenth of a short run
     options = Namespace()
 
     def say(kind: str, message: object) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from refimpl._types import Backend, Bools, Floats
 from refimpl.errors import AccuracyWarning, Hint, InputError
-from refimpl.families.fit_checks import r_squared, tail_shares
+from refimpl.families.fit_checks import r_squared
 from refimpl.families.inversion import invert
 from refimpl.families.likelihood import Derivatives, Likelihood, central_differences
 from refimpl.reference import links
@@ -218,8 +218,18 @@ class Family(ABC):
         text = f"R² is {r_squared(y, self.mean(eta, *aux), weights):.2f}"
         if type(self).cdf is Family.cdf:
             return text
-        below, above = tail_shares(*self.cdf_range(y, eta, weights, *aux), 0.05)
+        below, above = (rows.mean() for rows in self.in_tails(y, eta, weights, aux, 0.05))
         return f"{text}; {below:.0%} of the rows lie below their 90% range and {above:.0%} above"
+
+    def in_tails(self, y: Floats, eta: Floats, weights: Floats, aux: Any, level: float) -> Any:
+        """How much of each response lies in the lower and in the upper tail of this probability.
+
+        A discrete response is spread evenly over its `cdf_range`, as in the non-randomized PIT of
+        Czado, Gneiting and Held (2009).
+        """
+        low, high = self.cdf_range(y, eta, weights, *aux)
+        width = np.maximum(high - low, 1e-300)
+        return np.clip([level - low, high - 1 + level], 0, width) / width
 
     def can_be_overdispersed(self, y: Floats) -> bool:
         """Whether the family fixes a variance that responses such as these could exceed."""

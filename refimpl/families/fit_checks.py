@@ -17,17 +17,6 @@ def r_squared(y: Floats, mean: Floats, weights: Floats) -> float:
     )
 
 
-def tail_shares(low: Floats, high: Floats, level: float) -> tuple[float, float]:
-    """The shares of responses in the two tails of their fitted laws, each of which is `level`.
-
-    `low` and `high` are `Family.cdf_range`. A discrete response is spread evenly between them, as
-    in the non-randomized PIT of Czado, Gneiting and Held (2009).
-    """
-    width = np.maximum(high - low, 1e-300)
-    below, above = (np.clip(room, 0, width) / width for room in (level - low, high - 1 + level))
-    return float(below.mean()), float(above.mean())
-
-
 def category_check(y: Floats, probabilities: Floats, weights: Floats) -> str:
     """Accuracy, and Hosmer and Lemeshow's comparison of counts in up to ten groups of rows."""
     from scipy.special import chdtrc

@@ -1,6 +1,7 @@
 """The normal linear model."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ class Gaussian(Family):
         from scipy.special import ndtri
 
         return eta + sigma / np.sqrt(weights) * ndtri(q)
+
+    def in_tails(self, y: Floats, eta: Floats, weights: Floats, aux: Any, level: float) -> Any:
+        """From the standardized residuals, so that a summary does not wait for SciPy to load."""
+        z, edge = (y - eta) * np.sqrt(weights) / aux[0], NormalDist().inv_cdf(level)
+        return z < edge, z > -edge
 
     def sample_size(self, y: Floats, weights: Floats) -> int:
         return len(y)

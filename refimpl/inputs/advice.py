@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,8 +41,8 @@ def _spelt(hint: Any, source: Any, terms: Sequence[tuple[Part, ...]]) -> Any:
     if isinstance(source, pd.DataFrame):
         labels = [label for label in source.columns.tolist() if str(label) in names]
         types = dict.fromkeys(labels, "category")
-        return replace(hint, text=f"X.astype({types})" if factor else f"X.drop(columns={labels})")
-    return replace(hint, text="a categorical column" if factor else f"drop {listing(names)} from X")
+        return hint._replace(text=f"X.astype({types})" if factor else f"X.drop(columns={labels})")
+    return hint._replace(text="a categorical column" if factor else f"drop {listing(names)} from X")
 
 
 def for_gaps(absent: Bools, names: Sequence[str], usable: Bools) -> Iterable[str | Hint]:

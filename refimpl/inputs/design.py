@@ -143,9 +143,10 @@ class Design:
 
     def units(self, columns: Iterable[int] | None = None) -> Floats:
         """What the engines' coefficients are divided by to give the user's, in `labels`' order."""
-        each = np.array([self.layout.units.get(name, 1.0) for name in self.problem.column_names])
-        each = each if columns is None else each[list(columns)]
-        return np.repeat(np.r_[1, each], len(self.labels([])))
+        every = self.problem.column_names
+        names = every if columns is None else (every[c] for c in columns)
+        each = np.array([1.0, *(self.layout.units.get(name, 1.0) for name in names)])
+        return each.repeat(len(self.labels([])))
 
     def term_indices(self, names: str | Iterable[str]) -> list[int]:
         """The positions of the named terms that vary, each once. "b:a" finds "a:b"."""
@@ -155,12 +156,12 @@ class Design:
     def with_constants(self, table: Table, of: str = "terms") -> Table:
         """A table whose rows are "terms" or "coefficients", with zeros for the constant ones."""
         constants: Constants = self.constants
+        if not constants.terms:
+            return table
         order, absent = list(constants.term_order), set(constants.terms)
         if of != "terms":
             order = self.by_category(["Intercept", *constants.column_order])
             absent = set(self.by_category(list(constants.values)))
-        if not absent:
-            return table
         listed: list[str] = [name for name in order if name in absent or name in table.index]
         return table.reindex([*listed, *table.index.difference(listed, sort=False)], fill_value=0)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain, compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from refimpl.errors import Hint, InputError
 from refimpl.families import Family, get_family
 from refimpl.inputs.advice import MIN_ROWS, spelt_for
 from refimpl.inputs.columns import is_extreme
+from refimpl.inputs.design import Design, weights_and_offset
 from refimpl.inputs.formula import Formula, parse
 from refimpl.inputs.groups import code_groups, learn_groups
 from refimpl.inputs.levels import RARE, own_weights
@@ -36,10 +37,6 @@ from refimpl.inputs.tables import (
 )
 from refimpl.inputs.terms import named_terms
 from refimpl.inputs.variables import Variable, learn_variable
-
-if TYPE_CHECKING:
-    pass
-from refimpl.inputs.design import Design, weights_and_offset
 
 
 def read_design(

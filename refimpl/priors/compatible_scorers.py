@@ -50,8 +50,13 @@ class MarginalScorer(_CompatibleScorer):
         mean, root = marginal_priors(factor, self.b, columns)
         square = self.triangles(root.swapaxes(1, 2), np.arange(columns.shape[1])[None], [])[0]
         basis, design = np.sqrt(g) * square.swapaxes(1, 2), factor.T.T[columns].swapaxes(1, 2)
-        response = factor.T[:, -1] - (design @ mean[..., None])[..., 0]
-        triangle, centre, form = self.ridge(design @ basis, response)
+        # In this basis the coefficients are independent N(0, σ²), which acts as k more rows.
+        count, rows, k = design.shape
+        A = np.zeros((count, k + 1, rows + k)).swapaxes(1, 2)
+        A[:, :rows, :k], A[:, rows:, :k] = design @ basis, np.eye(k)
+        A[:, :rows, k] = factor.T[:, -1] - (design @ mean[..., None])[..., 0]
+        R = self.triangles(A, np.arange(k + 1)[None], []).swapaxes(0, 1)
+        triangle, centre, form = R[..., :k, :k], R[..., :k, k], R[..., k, k] ** 2
         log_weight = log_student(log_det(triangle) - factor.log_weights, form, d, a, factor.n)
         shape, scale = (d + factor.n) / 2, (a + form) / 2
         return ConjugateFits(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._kernels.stacks_python import triangulate
+from refimpl._kernels.stacks_python import invert, triangulate
 from refimpl._numerics.quadrature import normalized
 from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.core.problem import Problem
@@ -22,16 +22,6 @@ _BITS = np.array([byte.bit_count() for byte in range(256)], dtype=np.uint8)
 def log_det(R: Floats) -> Floats:
     """log det R'R for a stack of triangular R."""
     return 2 * np.log(np.abs(R.diagonal(axis1=-2, axis2=-1))).sum(axis=-1)
-
-
-def invert(R: Floats) -> Floats:
-    """The inverse of each upper triangular matrix in a stack, by back substitution."""
-    inverse = np.zeros(R.shape) + np.eye(R.shape[-1])
-    for i in reversed(range(R.shape[-1])):
-        row, below = inverse[..., i : i + 1, i:], inverse[..., i + 1 :, i:]
-        row -= R[..., i : i + 1, i + 1 :] @ below
-        row /= R[..., i, i, None, None]
-    return inverse
 
 
 @dataclass(frozen=True)
@@ -87,20 +77,6 @@ class MixtureScorer(Scorer):
         index[:, : columns.shape[1]], index[:, columns.shape[1] :] = columns, extra
         return twin(triangulate, self.backend)(matrices, index % matrices.shape[1])
 
-    def ridge(
-        self, design: Floats, response: Floats, penalized: Bools | bool = True
-    ) -> tuple[Floats, Floats, Floats]:
-        """Stacked fits in which coefficients are N(0, σ²), or flat where `penalized` is false.
-
-        Returns the posterior's triangle and centre, and the penalized residual sum of squares.
-        """
-        count, rows, k = design.shape
-        A = np.zeros((count, k + 1, rows + k)).swapaxes(1, 2)
-        A[:, :rows, :k], A[:, :rows, k] = design, response
-        A[:, rows + np.arange(k), np.arange(k)] = penalized
-        R = self.triangles(A, np.arange(k + 1)[None], []).swapaxes(0, 1)
-        return R[..., :k, :k], R[..., :k, k], R[..., k, k] ** 2
-
     def _fits(
         self, models: Bools, fit: Callable[[Ints], ConjugateFits]
     ) -> Iterator[tuple[Ints, ConjugateFits]]:
@@ -114,7 +90,9 @@ class MixtureScorer(Scorer):
 
     def _on_raw_scale(self, fit: ConjugateFits) -> tuple[Floats, Floats]:
         """Each component's mean, and the matrix that takes z to the coefficients."""
-        root = invert(fit.triangle)
+        k = fit.triangle.shape[-1]
+        stack = fit.triangle.reshape(-1, k, k)
+        root: Floats = twin(invert, self.backend)(stack).reshape(fit.triangle.shape)
         if fit.basis is not None:
             root = fit.basis @ root
         if root.shape[1] == 1:

@@ -62,19 +62,23 @@ class _SpikeSlab(MixtureScorer):
         factor = TriangularDesign(problem)
         factor.require_independent(factor.forced, "A flat prior on the forced terms")
         super().__init__(problem, factor, backend)
-        self.prior, self.batch = prior, 1 + 2**18 // factor.width**2
+        self.batch, k = 1 + 2**16 // factor.width**2, factor.width
+        # Each column stands twice, scaled by the sd of the spike and by that of the slab. Its
+        # coefficient is then N(0, σ²), which acts as one more row, unless it is forced.
+        self.sds = np.sqrt(prior_variances(np.arange(2 * k) >= k, prior.v0, prior.v1))
+        rows = np.vstack([factor.T, np.eye(k + 1)[factor.forced : k]])
+        self.T = np.column_stack([rows[:, :k], rows])
+        self.T[: len(factor.T), :-1] *= self.sds
         self.null = 0.0
         self.null = self.fit(np.arange(factor.forced)[None]).log_weight.item()
 
     def fit(self, columns: Ints) -> ConjugateFits:
-        factor = self.factor
-        included = np.zeros((len(columns), factor.width), dtype=bool)
-        np.put_along_axis(included, columns, True, axis=1)
-        sd = np.sqrt(prior_variances(included, self.prior.v0, self.prior.v1))[:, None]
-        penalized = np.arange(factor.width) >= factor.forced
-        triangle, centre, form = self.ridge(factor.T[:, :-1] * sd, factor.T[:, -1], penalized)
-        freedom = factor.n - factor.forced
+        k, freedom = self.factor.width, self.factor.n - self.factor.forced
+        every = np.broadcast_to(np.arange(k), (len(columns), k))
+        scaled = every.copy()
+        np.put_along_axis(scaled, columns, columns + k, axis=1)
+        R = self.triangles(self.T, scaled, [-1])
+        triangle, centre, form = R[..., :k, :k], R[..., :k, k], R[..., k, k] ** 2
         log_weight = log_flat_marginal(log_det(triangle), form, freedom) - self.null
-        every = np.broadcast_to(np.arange(factor.width), included.shape)
-        basis = (np.eye(factor.width) * sd)[:, None]
+        basis = np.eye(k) * self.sds[scaled][:, None, None]
         return ConjugateFits(every, log_weight, triangle, centre, freedom / 2, form / 2, 1.0, basis)

@@ -41,10 +41,9 @@ class Strategy:
 
     def posterior(self, k: int, distances: Floats) -> Conditional:
         """Of submodels of one size."""
-        each = np.full(distances.shape[1], k)
         if self.name == "kl" and k < self.width:
-            return mixtures.given_w(*self._integral(each, distances))
-        return self._conjugate(each, distances)
+            return mixtures.given_w(*self._integral(np.full(distances.shape[1], k), distances))
+        return self._conjugate(np.array([k]), distances)
 
     def summarise(self, k: Ints, distances: Floats, backend: Backend) -> Floats:
         """The posterior's `summary`, for submodels of any sizes."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from numbers import Real
@@ -88,7 +88,7 @@ class Average(Predicts, Checked, Saves):
         moments = np.column_stack([self._posterior.mean, np.sqrt(self._posterior.variance)])
         moments /= self.design.units()[:, None]
         table = pd.DataFrame(moments, self.design.coefficient_names, ["mean", "sd"])
-        shown = table.iloc[0 if self.family.reports_intercept else 1 :]
+        shown = table if self.family.reports_intercept else table.iloc[1:]
         return self.design.with_constants(shown, "coefficients")
 
     @cached_property
@@ -164,12 +164,8 @@ class Average(Predicts, Checked, Saves):
             raise InputError(f"purity={purity!r} is a correlation. Give one from 0 to 1.")
         geometry = self.fitted.space.geometry
         sets = credible_sets(geometry, self._posterior, level, purity)
-        names = [tuple(geometry.names[j] for j in one.terms) for one in sets]
-        table = pd.DataFrame(
-            [one[1:] for one in sets], columns=["probability", "purity"], dtype=float
-        )
-        table.insert(0, "terms", pd.Series(names, dtype=object))
-        return table
+        rows = [(tuple(geometry.names[j] for j in one.terms), *one[1:]) for one in sets]
+        return _of_terms(rows, "probability", "purity")
 
     def groups(self, threshold: float = 0.8) -> pd.DataFrame:
         """Clusters of redundant terms, each with the probability that any of them is in.
@@ -179,9 +175,10 @@ class Average(Predicts, Checked, Saves):
         """
         space = self.fitted.space
         groups = redundant_groups(space.geometry, threshold, space.backend)
-        terms = [tuple(space.geometry.names[j] for j in group) for group in groups]
-        any_of = np.array([self._posterior.any_of(group) for group in groups])
-        return pd.DataFrame({"terms": pd.Series(terms, dtype=object), "any_of": any_of})
+        rows = [
+            (tuple(space.geometry.names[j] for j in g), self._posterior.any_of(g)) for g in groups
+        ]
+        return _of_terms(rows, "any_of")
 
     def effects(self, interval: float = 0.95, *, ratios: bool = False) -> pd.DataFrame:
         """Each coefficient's posterior, as a table for a paper.
@@ -253,11 +250,9 @@ class Average(Predicts, Checked, Saves):
         models, probabilities = self._posterior.top(require_count("count", count))
         terms = np.ones((len(models), len(self._names)), dtype=bool)
         terms[:, self._candidates] = models
-        names = [tuple(self._names[j] for j in np.flatnonzero(row)) for row in terms]
-        log_bayes_factor = self._log_marginals(models, relative=True)
-        return pd.DataFrame(
-            {"terms": names, "probability": probabilities, "log_bayes_factor": log_bayes_factor}
-        )
+        names = [tuple(compress(self._names, row)) for row in terms]
+        rows = zip(names, probabilities, self._log_marginals(models, relative=True), strict=True)
+        return _of_terms(list(rows), "probability", "log_bayes_factor")
 
     def log_marginal(self, terms: str | Iterable[str]) -> float:
         """One model's log marginal likelihood; under an improper prior, less the null model's."""
@@ -341,8 +336,8 @@ class Average(Predicts, Checked, Saves):
         return set(np.compress(self._posterior.inclusion < _UNUSED, self._candidates).tolist())
 
     def _point_fit(self) -> PointFit:
-        problem, inclusion = self.design.problem, self.inclusion
-        size = 1 + sum(len(term.columns) * inclusion[term.name] for term in problem.terms)
+        problem, inclusion = self.design.problem, self._of_all_terms(self._posterior.inclusion, 1)
+        size = 1 + float(inclusion @ [len(term.columns) for term in problem.terms])
         needed = self.family.auxiliary and not self.family.profiled
         aux = self.sample(200, generator(0))[1] if needed else None
         if problem.groups:
@@ -351,9 +346,14 @@ class Average(Predicts, Checked, Saves):
         return PointFit.at(self.design, None, self._posterior.mean, aux, size)
 
     def _by_term(self, values: Floats, forced: float, name: str) -> pd.Series:
+        series = pd.Series(self._of_all_terms(values, forced), self._names, name=name)
+        return self.design.with_constants(series)
+
+    def _of_all_terms(self, values: Floats, forced: float) -> Floats:
+        """The candidates' values, with `forced` for each other term."""
         result = np.full(len(self._names), float(forced))
         result[self._candidates] = values
-        return self.design.with_constants(pd.Series(result, index=self._names, name=name))
+        return result
 
     def _log_marginals(self, models: Bools, relative: bool) -> Floats:
         null = np.zeros((int(relative), models.shape[1]), dtype=bool)
@@ -413,3 +413,10 @@ class Average(Predicts, Checked, Saves):
         if limit := self.fitted.scorer.limit():
             lines.append(limit)
         return lines
+
+
+def _of_terms(rows: Sequence[report.Row], *columns: str) -> pd.DataFrame:
+    """A table whose first column holds tuples of terms. It has its types even with no rows."""
+    terms = np.fromiter((row[0] for row in rows), object)
+    numbers = {name: np.array([row[k] for row in rows], float) for k, name in enumerate(columns, 1)}
+    return pd.DataFrame({"terms": terms, **numbers}, copy=False)

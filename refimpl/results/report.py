@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from textwrap import wrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from refimpl._checks import require_one_of
+from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.inputs.messages import listing, unknown
 from refimpl.results.effects import coefficients_by_term
@@ -25,12 +26,16 @@ _SHOWN = 40  # rows of the table of terms
 _WIDTH = 56  # of a row's label
 _MOST_BARS = 200  # with more terms than this, inclusion is drawn along the columns
 
+Row = Sequence[Any]
+"""A tuple of terms, and then some numbers."""
+
 
 def summarise(fit: Average, lines: list[str], others: dict[str, pd.DataFrame]) -> Summary:
     """The credible sets, the terms, the `others`, the redundant groups and the best models."""
     tables: dict[str, pd.DataFrame] = {}
-    if len(sets := fit.credible_sets()):
-        tables |= _by_members("95% credible sets, each of which holds an effect", _gathered(sets))
+    if sets := _gathered(_rows(fit.credible_sets())):
+        title = "95% credible sets, each of which holds an effect"
+        tables |= _by_members(title, sets, "probability", "purity")
     terms = _term_table(fit)
     title, count = "Terms", len(fit.design.problem.terms)
     if count > _SHOWN + 10:
@@ -40,34 +45,42 @@ def summarise(fit: Average, lines: list[str], others: dict[str, pd.DataFrame]) -
         terms = terms.iloc[
             np.argsort(-terms["inclusion"].to_numpy().round(4), kind="stable")[:shown]
         ]
-    if terms.isna().to_numpy().any():
+    if np.isnan(terms.to_numpy()).any():
         title += " (the table of effects has every coefficient)"
     tables |= {title: terms, **others}
-    if len(groups := fit.groups()):
+    if groups := sorted(_rows(fit.groups()), key=lambda row: -row[1]):
         title = "Redundant groups, and the probability that any member is in"
-        tables |= _by_members(title, groups.sort_values("any_of", ascending=False, kind="stable"))
-    return Summary(lines, tables | _model_table(fit.top_models(5)))
+        tables |= _by_members(title, groups, "any_of")
+    return Summary(lines, tables | _model_table(_rows(fit.top_models(5))))
+
+
+def _rows(table: pd.DataFrame) -> list[Row]:
+    return table.to_numpy().tolist()
 
 
 def _term_table(fit: Average) -> pd.DataFrame:
     """A row for each term. A term with several columns has no one coefficient to show."""
-    design, coef = fit.design, fit.coef
-    terms = design.problem.terms
-    labels = [
-        design.problem.column_names[term.columns[0]]
+    design, coef, problem = fit.design, fit.coef, fit.design.problem
+    labels = ["Intercept"] + [
+        problem.column_names[term.columns[0]]
         if len(term.columns) == 1
         else f"{term.name} ({len(term.columns)} columns)"
-        for term in terms
+        for term in problem.terms
     ]
-    names = [term.name for term in terms]
-    table = pd.DataFrame({"inclusion": np.r_[1, fit.inclusion[names]]}, ["Intercept", *labels])
+    columns = {"inclusion": np.r_[1, fit._of_all_terms(fit._posterior.inclusion, 1)]}
     if fit.method == "mcmc":
-        table["se"] = np.r_[0, fit.inclusion_error[names]]
-    if not design.family.eta_shape:
-        return table.join(coef)[int("Intercept" not in coef.index) :]
-    for category in design.family.categories[1:7]:
-        table[f"mean[{category}]"] = coef["mean"].reindex(table.index + f"[{category}]").to_numpy()
-    return table
+        columns["se"] = np.r_[0, fit._of_all_terms(fit._posterior.inclusion_error, 0)]
+    moments = dict(zip(coef.index.tolist(), coef.to_numpy(), strict=True))
+
+    def of(suffix: str) -> Floats:
+        return np.array([moments.get(label + suffix, (np.nan, np.nan)) for label in labels]).T
+
+    if design.family.eta_shape:
+        columns |= {f"mean[{c}]": of(f"[{c}]")[0] for c in design.family.categories[1:7]}
+    else:
+        columns["mean"], columns["sd"] = of("")
+    first = int(not design.family.reports_intercept)
+    return pd.DataFrame(np.transpose([*columns.values()])[first:], labels[first:], [*columns])
 
 
 def _listed(words: Sequence[str], joint: str, width: int = _WIDTH) -> str:
@@ -76,29 +89,32 @@ def _listed(words: Sequence[str], joint: str, width: int = _WIDTH) -> str:
     return joint.join(words[:shown]) + f" and {len(words) - shown} more" * (len(words) > shown)
 
 
-def _gathered(sets: pd.DataFrame) -> pd.DataFrame:
+def _gathered(sets: list[Row]) -> list[Row]:
     """Many sets of one term take one row, so that they do not hide the sets of several."""
-    alone = sets["terms"].map(len) == 1
-    if alone.sum() <= 3:
+    alone = [row for row in sets if len(row[0]) == 1]
+    if len(alone) <= 3:
         return sets
-    first, *rest = (name for (name,) in sets["terms"][alone])
-    row = [(f"each alone: {first}", *rest), sets["probability"][alone].min(), 1.0]
-    return pd.concat([pd.DataFrame([row], columns=sets.columns), sets[~alone]])
+    first, *rest = (row[0][0] for row in alone)
+    least = min(row[1] for row in alone)
+    return [((f"each alone: {first}", *rest), least, 1.0), *sets[len(alone) :]]
 
 
-def _by_members(title: str, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def _by_members(title: str, rows: list[Row], *columns: str) -> dict[str, pd.DataFrame]:
     """The first ten rows, labelled by their terms."""
-    title += f" (10 of {len(table):,})" * (len(table) > 10)
-    labels = [_listed(terms, ", ") for terms in table["terms"].iloc[:10]]
-    return {title: table.iloc[:10].drop(columns="terms").set_axis(labels)}
+    title += f" (10 of {len(rows):,})" * (len(rows) > 10)
+    return {title: _table(rows[:10], [_listed(row[0], ", ") for row in rows[:10]], *columns)}
 
 
-def _model_table(top: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def _table(rows: list[Row], labels: list[str], *columns: str) -> pd.DataFrame:
+    return pd.DataFrame(np.array([row[1:] for row in rows]), labels, columns)
+
+
+def _model_table(top: list[Row]) -> dict[str, pd.DataFrame]:
     """Models are named in full if they are short, and otherwise by how they differ."""
-    models, numbers = top["terms"].tolist(), top.drop(columns="terms")
+    models, columns = [row[0] for row in top], ("probability", "log_bayes_factor")
     labels = [" + ".join(model) or "no terms" for model in models]
     if max(map(len, labels)) <= _WIDTH:
-        return {"Top models": numbers.set_axis(labels)}
+        return {"Top models": _table(top, labels, *columns)}
     best = models[0]
     changes = [
         [f"+ {term}" for term in model if term not in best]
@@ -108,7 +124,7 @@ def _model_table(top: pd.DataFrame) -> dict[str, pd.DataFrame]:
     labels = [f"the best ({len(best)} terms)", *(_listed(change, " ") for change in changes)]
     named = wrap(f"The best: {_listed(best, ', ', 800)}", 88, break_long_words=False)
     title = "\n".join(["Top models, by how they differ from the best", *named])
-    return {title: numbers.set_axis([f"{k}. {label}" for k, label in enumerate(labels, 1)])}
+    return {title: _table(top, [f"{k}. {label}" for k, label in enumerate(labels, 1)], *columns)}
 
 
 def plot(fit: Average, kind: str, ax: Axes | None, term: str | None) -> Axes:

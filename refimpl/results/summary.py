@@ -18,7 +18,7 @@ class Summary(str):
     tables: dict[str, pd.DataFrame]
 
     def __new__(cls, lines: list[str], tables: dict[str, pd.DataFrame]) -> Summary:
-        parts = [f"{title}\n{_formatted(table).to_string()}" for title, table in tables.items()]
+        parts = [f"{title}\n{_text(table)}" for title, table in tables.items()]
         summary = super().__new__(cls, printable("\n\n".join(["\n".join(lines), *parts])))
         summary.lines, summary.tables = lines, tables
         return summary
@@ -31,8 +31,7 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         parts = [
-            f"<p><b>{escape(title)}</b></p>".replace("\n", "<br>")
-            + _formatted(table).to_html(escape=True, border=0)
+            f"<p><b>{escape(title)}</b></p>".replace("\n", "<br>") + _html(table)
             for title, table in self.tables.items()
         ]
         # These classes keep a notebook from reading dollar signs in names as mathematics.
@@ -40,13 +39,36 @@ class Summary(str):
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{"".join(parts)}</div>'
 
 
-def _formatted(table: pd.DataFrame) -> pd.DataFrame:
-    def cell(value: object, column: object) -> object:
+def _cells(table: pd.DataFrame) -> dict[str, list[str]]:
+    """The text of each column."""
+
+    def cell(value: object, column: object) -> str:
         if not isinstance(value, float):
-            return value
+            return _one_line(value)
         if value != value:  # NaN, where a row has no such number
             return ""
         return f"{value:.4f}" if column in _PROBABILITIES else f"{value:#.4g}".rstrip(".")
 
-    cells = {column: [cell(value, column) for value in table[column]] for column in table}
-    return pd.DataFrame(cells, index=table.index).rename(index=lambda name: printable(str(name)))
+    columns = zip(table.columns.tolist(), table.to_numpy(object).T, strict=True)
+    return {_one_line(name): [cell(value, name) for value in values] for name, values in columns}
+
+
+def _one_line(label: object) -> str:
+    return printable(str(label)).replace("\n", "\\n")
+
+
+def _text(table: pd.DataFrame) -> str:
+    """Laid out as by `DataFrame.to_string`, which takes about as long as a small fit does."""
+    name = [] if table.index.name is None else [table.index.name]
+    labels = ["", *map(_one_line, name + table.index.tolist())]
+    width = max(map(len, labels))
+    lines = [label.ljust(width) for label in labels]
+    for heading, cells in _cells(table).items():
+        cells = [heading, *[""] * len(name), *(f" {cell}" for cell in cells)]
+        width = 1 + max(map(len, cells))
+        lines = [line + cell.rjust(width) for line, cell in zip(lines, cells, strict=True)]
+    return "\n".join(lines)
+
+
+def _html(table: pd.DataFrame) -> str:
+    return pd.DataFrame(_cells(table), table.index.map(_one_line)).to_html(escape=True, border=0)

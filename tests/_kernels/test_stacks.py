@@ -26,10 +26,11 @@ def test_pivots_are_the_exact_residuals(twin, eps):
 
 
 @pytest.mark.parametrize(("count", "k"), [(1, 1), (6, 5)])
-def test_inverses(count, k):
+@pytest.mark.parametrize("twin", [kernel, reference])
+def test_inverses(twin, count, k):
     R = np.triu(np.random.default_rng(k).normal(size=(count, k, k))) * np.geomspace(1e-9, 1e9, k)
     exact = [linalg.inverse(linalg.exact(each)).astype(float) for each in R]
-    assert_allclose(ri.priors.scoring.invert(R), exact, rtol=1e-11)
+    assert_allclose(twin.invert(R), exact, rtol=1e-11)
 
 
 @pytest.mark.parametrize(

@@ -156,6 +156,7 @@ TABLE = {
     "quantiles.predictive_scales": Row(intervals),
     "quantiles.sample_quantiles": Row(partial(intervals, "binomial")),
     "spectral.draw": Row(lambda: ensemble().sample(2000, rng=0), 0.06, item_frequencies),
+    "stacks.invert": Row(partial(full_rank, prior=ri.priors.Compatible("marginal"))),
     "stacks.triangulate": Row(partial(full_rank, prior=ri.priors.Compatible("marginal"))),
 }
 

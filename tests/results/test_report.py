@@ -1,5 +1,7 @@
 """Effects, jointness, the summary and the plots of an average."""
 
+import subprocess
+import sys
 from itertools import product
 
 import matplotlib.pyplot as plt
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import refimpl as ri
+from refimpl.results.summary import Summary
 
 HALD = ri.datasets.load("hald")
 
@@ -181,3 +184,20 @@ def test_priors_are_compared_one_at_a_time(fit):
     assert table.shape == (4, 8)
     assert_allclose(table["Uniform()"], fit.inclusion)
     assert_allclose(table["BIC()"], ri.bma("y ~ .", HALD, prior=ri.priors.BIC()).inclusion)
+
+
+@pytest.mark.parametrize("name", [None, "size"])
+def test_a_summary_lays_a_table_out_as_pandas_does(name):
+    index = pd.Index(["a long label", "b"], name=name)
+    table = pd.DataFrame({"term": ["x", "y:z"], "inclusion": [0.5, np.nan], "m": [-1e9, 2]}, index)
+    cells = {"term": ["x", "y:z"], "inclusion": ["0.5000", ""], "m": ["-1.000e+09", "2.000"]}
+    expected = pd.DataFrame(cells, index).to_string()
+    assert Summary(["first"], {"Title": table}) == f"first\n\nTitle\n{expected}"
+
+
+def test_a_gaussian_summary_does_not_wait_for_scipy():
+    code = (
+        "import sys, refimpl as ri; ri.bma('y ~ .', ri.datasets.load('hald')).summary();"
+        "sys.exit('scipy.special' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -128,7 +128,7 @@ def forward_path(space: Space, strongest: Ints) -> Bools:
 def best_of(models: Bools, tree: Tree, space: Space, scorer: GaussianScorer) -> tuple[int, float]:
     """The best model's mask in the tree, and its log weight."""
     fits, max_rank = scorer.fit(models, solve=False)[1], len(tree.table.coefficients) - 1
-    logs = look_up(tree.table, fits.rank.clip(0, max_rank), fits.residual)[:, 0]
+    logs = look_up(tree.table, fits.rank.clip(0, max_rank), fits.residual, 1)[:, 0]
     logs = np.where(fits.rank <= max_rank, logs + space.log_prior(models), -np.inf)
     mask = sum(1 << j for j in np.flatnonzero(models[logs.argmax(), scorer.order]).tolist())
     return mask, float(logs.max())
@@ -140,12 +140,12 @@ def bound_branches(tree: Tree, shift: float) -> Bound:
     least = table.pole + table.floor
     scale = table.freedom / (8 * least)  # so that the first cells are well under a nat wide
     octaves = max(1, int(np.log2(1 + scale * (1 - least)) + 1.001))
-    bits = int(np.clip(np.log2((1024 if p > 30 else 256) / octaves), 0, 6))
+    bits = int(np.clip(min(p / 3, 10) - np.log2(octaves), 0, 6))  # a larger tree repays more cells
     edges = np.outer(2.0 ** np.arange(octaves), 1 + np.arange(2**bits) / 2**bits).ravel()
     u = np.minimum(np.r_[least + (edges - 1) / scale, 1], 1)
     ranks = np.arange(len(table.coefficients))
     most = np.full((max(p, len(ranks)) + 1, len(u)), -np.inf)
-    most[ranks] = look_up(table, *np.broadcast_arrays(ranks[:, None], u))[..., 0] + 1e-6
+    most[ranks] = look_up(table, ranks[:, None], u, 1)[..., 0] + 1e-6
     most = np.maximum.accumulate(np.maximum.accumulate(most[::-1, ::-1], 0), 1)[::-1, :0:-1]
     redundant = 0 if tree.volume else np.count_nonzero(tree.factor.diagonal()[:-1] == 0)
     logs = most[np.maximum(np.arange(p + 1) - redundant, 0)] + tree.log_size[:, None] - shift

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from refimpl._types import Floats
 from refimpl.averaging.engine import Fitted
 from refimpl.averaging.enumeration.listing import split
-from refimpl.averaging.groups.base import MixedModel
-from refimpl.averaging.groups.engine import GroupScorer
 from refimpl.averaging.pooling import Pooled
 from refimpl.averaging.space import unpack
+
+if TYPE_CHECKING:
+    from refimpl.averaging.groups.base import MixedModel
+    from refimpl.averaging.groups.engine import GroupScorer
 
 
 class JointDraws(NamedTuple):
@@ -65,6 +67,8 @@ def smooth_roots(fitted: Fitted, draws: JointDraws, rng: np.random.Generator) ->
 
 def _grouped_parts(fitted: Fitted, share: float = 1) -> Iterator[tuple[float, Fitted, GroupScorer]]:
     """The fits with group terms that a posterior is a sum of, each with its share."""
+    from refimpl.averaging.groups.engine import GroupScorer
+
     if isinstance(fitted.scorer, GroupScorer):
         yield share, fitted, fitted.scorer
     elif isinstance(pooled := fitted.posterior, Pooled):

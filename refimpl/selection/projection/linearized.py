@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from refimpl._backend import twin
 from refimpl._parallel import chunks
@@ -124,6 +123,8 @@ class LinearizedProjector(Projector):
         return self._anchors[0]
 
     def _expand(self, subset: Subset) -> Anchor:
+        from scipy.linalg import solve_triangular
+
         exact, A, basis = self.exact, self._first, self.exact.basis(subset)
         turn = np.kron(basis * exact.share @ self._basis.T, np.eye(exact.rows.predictors))
 
