@@ -16,6 +16,9 @@ from refimpl.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+FEW_CELLS = 2**15
+"""The size of a chunk that is read several times, and so should stay in the fastest caches."""
+
 
 def require_jobs(n_jobs: int) -> None:
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -60,6 +63,20 @@ def ordered_map(
             yield from map(function, tasks)
     else:
         yield from _on_threads(function, tasks, workers)
+
+
+def map_with_bar(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    n_jobs: int,
+    label: str,
+    progress: Progress,
+) -> Iterator[Result]:
+    """`ordered_map`, under a bar that counts the tasks."""
+    with progress_bar(len(tasks), label, progress) as advance:
+        for result in ordered_map(function, tasks, n_jobs):
+            advance(1)
+            yield result
 
 
 def _on_worker(function: Callable[[Task], Result], task: Task) -> Result:

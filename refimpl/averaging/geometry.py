@@ -9,7 +9,7 @@ import numpy as np
 
 from refimpl._backend import twin
 from refimpl._kernels.least_squares_python import Fits, fit_subsets
-from refimpl._parallel import chunks
+from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Backend, Floats, Ints
 from refimpl.core.problem import Problem, Term
 from refimpl.errors import InputError
@@ -125,7 +125,7 @@ def _term_bases(
     starts = np.r_[0, np.cumsum(widths)].astype(np.intp)
     basis, overlap = np.empty((starts[-1], Z.shape[1])), np.empty((starts[-1], len(Q)))
     places, (squares, scale) = starts[:-1][plain], np.empty((2, len(first)))
-    for some in chunks(len(first), Z.shape[1], 2**15):
+    for some in chunks(len(first), Z.shape[1], FEW_CELLS):
         single, removed = _remove(Q, Z[first[some]])
         squares[some] = own = np.einsum("ij,ij->i", single, single)
         scale[some] = own = 1 / np.sqrt(np.where(own > RANK_TOLERANCE**2, own, np.inf))

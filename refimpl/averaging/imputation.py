@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from refimpl._parallel import ordered_map, progress_bar
+from refimpl._parallel import map_with_bar
 from refimpl.averaging.engine import Choices, Fitted, average
 from refimpl.averaging.pooling import pool_fits
 from refimpl.averaging.posterior import Run
@@ -30,11 +30,8 @@ def average_tables(
         return average(table(0), choices, rng, run)
     if choices.tolerance is None and len(table(0).candidates) > _FEW_TERMS:
         choices = replace(choices, tolerance=min(_TOLERANCE, 0.002 * count**0.5))
-    parts, tasks = [], list(enumerate(rng.spawn(count)))
-    with progress_bar(count, "Fitting the tables", run.progress) as advance:
-        for part in ordered_map(partial(_fit, table, choices), tasks, run.n_jobs):
-            parts.append(part)
-            advance(1)
+    fit, tasks = partial(_fit, table, choices), list(enumerate(rng.spawn(count)))
+    parts = list(map_with_bar(fit, tasks, run.n_jobs, "Fitting the tables", run.progress))
     spread = np.std([part.posterior.inclusion for part in parts], axis=0, ddof=1).max(initial=0)
     account = (
         f"Pooled over {count} completed tables, whose sampling adds a standard error of up to "

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refimpl._parallel import chunks
+from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Floats, Ints
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
@@ -137,7 +137,7 @@ def _backward_elimination(columns: Floats, y: Floats, freedom: int, gram: Floats
 def _helpful_pairs(columns: Floats, wanted: Floats, pairs: Ints) -> Ints:
     """The pairs in which one column's residual on the other is of interest."""
     r, products = np.empty(len(pairs)), wanted @ columns.T
-    for some in chunks(len(pairs), columns.shape[1], 2**15):
+    for some in chunks(len(pairs), columns.shape[1], FEW_CELLS):
         r[some] = np.einsum("ij,ij->i", *columns[pairs[some].T])
     remainders = products[:, pairs[:, 0]] - r * products[:, pairs[:, 1]]
     return pairs[(remainders**2 > np.maximum(1 - r**2, _DEPENDENT)).any(axis=0)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refimpl._parallel import chunks
+from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Floats
 
 _CHUNK = 2048  # rows that stay in cache while they are centred and factored
@@ -82,7 +82,7 @@ def factor_design(X: Floats, y: Floats, weights: Floats) -> Factored:
         A = np.transpose(np.linalg.qr(stacked.T, mode="r")) if tall else stacked
     # The first row is the intercept, and centring is taking the residual on it.
     Z, (shift, lengths) = np.ascontiguousarray(A[1:]), np.empty((2, width - 1))
-    for some in chunks(len(Z), Z.shape[1], 2**15):
+    for some in chunks(len(Z), Z.shape[1], FEW_CELLS):
         shift[some] = Z[some] @ A[0] / (A[0] @ A[0])
         Z[some] -= np.outer(shift[some], A[0])
         lengths[some] = _normalize(Z[some], np.ones(Z.shape[1]))

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from refimpl._checks import require_one_of
-from refimpl._parallel import chunks
+from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Floats, Ints
 from refimpl.core.compact import CompactMatrix
 from refimpl.core.groups import Groups
@@ -124,7 +124,7 @@ class Doubt:
         own = np.column_stack([self.codes[factor] for factor in self.trust])
         rows, mixture = np.flatnonzero((weights < 1).any(axis=1)), cache(self._mixture)
         width = sum(len(self.layout.labels(j)) for j in self.terms)
-        for some in np.array_split(rows, min(1 + len(rows) * width // 2**15, len(rows))):
+        for some in (rows[part] for part in chunks(len(rows), width, FEW_CELLS)):
             mixtures = [mixture(tuple(own[i]), tuple(weights[i])) for i in some]
             levels, share, inflation = map(np.concatenate, zip(*mixtures, strict=True))
             owner = np.repeat(some, [len(parts[1]) for parts in mixtures])

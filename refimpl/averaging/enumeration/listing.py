@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from refimpl._parallel import ordered_map, progress_bar
+from refimpl._parallel import map_with_bar, ordered_map
 from refimpl._types import Array, Bools, Floats
 from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.space import Space, no_models, unpack
@@ -34,15 +34,13 @@ class Listed(Posterior):
 def average_listed(space: Space, scorer: Scorer, models: Array, run: Run) -> Listed:
     """The exact posterior over packed `models`."""
     models = models[scorer.arrange(models)]
-    chunks = split(models, space, scorer)
+    weigh, chunks = partial(_weigh, space, scorer), split(models, space, scorer)
     each, shifts, parts = [], [], []
-    with progress_bar(len(chunks), "Enumerating", run.progress) as advance:
-        for logs, shift, part in ordered_map(partial(_weigh, space, scorer), chunks, run.n_jobs):
-            each.append(logs)
-            if part is not None:
-                shifts.append(shift)
-                parts.append(part)
-            advance(1)
+    for logs, shift, part in map_with_bar(weigh, chunks, run.n_jobs, "Enumerating", run.progress):
+        each.append(logs)
+        if part is not None:
+            shifts.append(shift)
+            parts.append(part)
     if not parts:
         raise no_models()
     top = max(shifts)

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from refimpl._numerics.quadrature import normalized
-from refimpl._parallel import ordered_map, progress_bar
+from refimpl._parallel import map_with_bar
 from refimpl._types import Bools, Floats, Ints
 from refimpl.averaging.engine import Choices, Fitted, average_scored
 from refimpl.averaging.enumeration.planning import make_plan
@@ -155,11 +155,8 @@ def _on_trees(space: Space, nodes: GaussianNodes, choices: Choices, run: Run) ->
     limit: float = choices.max_steps or costs.MODELS_IN_A_TREE["enumerate"]
     if choices.method == "auto":
         limit = costs.MODELS_ON_A_GRID / len(nodes.scorers)
-    task, parts = partial(_at_node, space, choices, limit), []
-    with progress_bar(len(nodes.scorers), "Enumerating", run.progress) as advance:
-        for part in ordered_map(task, nodes.scorers, run.n_jobs):
-            parts.append(part)
-            advance(1)
+    task = partial(_at_node, space, choices, limit)
+    parts = list(map_with_bar(task, nodes.scorers, run.n_jobs, "Enumerating", run.progress))
     logs = nodes.log_masses + np.array([part.posterior.log_evidence for part in parts])
     kept = np.flatnonzero(logs > logs.max() - 600)
     shares = np.exp(logs[kept] - logs.max())

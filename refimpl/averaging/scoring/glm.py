@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._parallel import chunks
+from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.averaging.scoring.glm_fits import LaplaceFits, fit_models
 from refimpl.averaging.scoring.glm_posteriors import Approximations, sampled_share
@@ -154,7 +154,7 @@ class GlmScorer(Scorer):
             corrected, sampled[rows] = laws.correct(logs[rows], self.effort), laws.share > 0
             if isinstance(self.prior, GLaw):
                 logs[rows] = corrected
-            for part in chunks(len(rows), laws.root[0].size, 2**15):
+            for part in chunks(len(rows), laws.root[0].size, FEW_CELLS):
                 some, own = laws.only(part), rows[part, None]
                 places, raw = self._on_raw_scale(some, np.dstack([some.mean, some.root]))
                 mean[own, places] = raw[..., 0]

@@ -18,7 +18,7 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import BayesianRidge, LogisticRegression
 
-from refimpl._parallel import ordered_map, progress_bar
+from refimpl._parallel import map_with_bar
 from refimpl._types import Bools, Floats, Ints, Progress
 from refimpl.core.problem import Problem
 from refimpl.core.standard import standardize
@@ -102,14 +102,10 @@ class Chain:
     def imputations(
         self, count: int, rng: np.random.Generator, n_jobs: int, progress: Progress
     ) -> list[list[Ints]]:
-        results = []
-        with progress_bar(count, "Imputing", progress) as advance, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the next sweep carries it on
             warnings.filterwarnings("ignore", "The number of unique classes")
-            for donors in ordered_map(self.run, rng.spawn(count), n_jobs):
-                results.append(donors)
-                advance(1)
-        return results
+            return list(map_with_bar(self.run, rng.spawn(count), n_jobs, "Imputing", progress))
 
 
 def _regress(known: Floats, values: Floats, unknown: Floats, rng: np.random.Generator) -> Ints:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from refimpl._checks import require_count
+from refimpl._parallel import chunks
 from refimpl._types import Bools, Floats, Ints, Progress
 from refimpl.core.problem import Problem
 from refimpl.errors import InputError
@@ -82,8 +83,7 @@ class Imputed:
         base = code(frame.assign(**{m.name: m.fill(frame[m.name]) for m in gappy}), **given)
 
         def completions() -> Iterator[tuple[Copies, Rows]]:
-            width = COPIES * len(law.centre)
-            for some in np.array_split(at, min(1 + len(at) * width // 2**21, len(at))):
+            for some in (at[part] for part in chunks(len(at), COPIES * len(law.centre), 2**21)):
                 owner, copies = np.repeat(some, COPIES), law.complete(frame.iloc[some], needed)
                 # Where only factors have gaps, most copies are alike, and one serves for them.
                 keys = [owner, *(pd.factorize(copies[m.name])[0] for m in gappy)]

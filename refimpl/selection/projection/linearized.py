@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._parallel import chunks
+from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Backend, Floats, Ints
 from refimpl.core.newton import NormalPrior, definite, expand
 from refimpl.core.problem import Problem
@@ -173,7 +173,7 @@ class LinearizedProjector(Projector):
         """Some points' expected log-likelihoods, and their gradients in every parameter."""
         family, problem, A = self.family, self.problem, self._first
         values, gradients = np.empty(len(fits)), np.empty(fits.shape)
-        for part in chunks(len(fits), self._target.size, 1 << 15):
+        for part in chunks(len(fits), self._target.size, FEW_CELLS):
             eta = linear_predictor(family, self._basis, fits[part, A:], problem.offset)
             targets = self.exact.targets(points[part])
             expansion = family.cross_entropy(problem.y, problem.weights, targets).expand(
