@@ -97,7 +97,7 @@ class Horseshoe:
             kept, thin = draws[:, length // 5 :][:, ::-2][:, ::-1], 2 * thin
             more = length - kept.shape[1]
             spent = chains.sweeps + more * thin > budget
-            if spent or _meets(target, *diagnose(draws[..., units.likely_slowest(draws)])):
+            if spent or self._may_meet(target, draws):
                 posterior = HorseshoeDraws(draws, *diagnose(draws), chains.sweeps, chains.states)
                 if _meets(target, posterior.r_hat, posterior.ess):
                     return posterior
@@ -105,6 +105,11 @@ class Horseshoe:
                     return self._fall_short(posterior)
             with progress_bar(more, f"horseshoe, 1 sweep in {thin} kept", progress) as tick:
                 draws = np.concatenate([kept, units.raw(chains.run(more, thin, tick))], axis=1)
+
+    def _may_meet(self, target: Convergence, draws: Floats) -> bool:
+        """Of many parameters, those that are likely to be slowest are diagnosed first."""
+        few = draws.shape[2] < 50
+        return few or _meets(target, *diagnose(draws[..., self.units.likely_slowest(draws)]))
 
     @property
     def names(self) -> list[str]:

@@ -4,13 +4,15 @@ The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2
 too, but takes 6 to 10 times as long over thousands of parameters.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import ndtri
 
-from refimpl._types import Floats
+from refimpl._types import Floats, Ints
 
-_BATCH = 256
+_BATCH = 32
 
 
 def diagnose(draws: Floats) -> tuple[Floats, Floats]:
@@ -21,22 +23,39 @@ def diagnose(draws: Floats) -> tuple[Floats, Floats]:
         part = slice(start, start + _BATCH)
         halves = np.concatenate([draws[:, :half, part], draws[:, -half:, part]])
         values = np.ascontiguousarray(halves.reshape(-1, halves.shape[2]).T)
-        folded = np.abs(values - np.median(values, axis=1, keepdims=True))
-        bulk, tails = (_normal_scores(x).reshape(len(x), -1, half) for x in (values, folded))
+        order = np.argsort(values, axis=1) + np.arange(0, values.size, values.shape[1])[:, None]
+        ascending, middle = values.take(order), values.shape[1] // 2
+        folded = np.abs(ascending - (ascending[:, [middle - 1]] + ascending[:, [middle]]) / 2)
+        # These fall and then rise, and a stable sort merges two such runs in one pass.
+        turn = np.argsort(folded, axis=1, kind="stable") + order.min(axis=1, keepdims=True)
+        bulk, tails = (
+            _normal_scores(*ranked).reshape(len(values), -1, half)
+            for ranked in ((ascending, order), (folded.take(turn), order.take(turn)))
+        )
         r_hat[part], ess[part] = np.maximum(_r_hat(bulk), _r_hat(tails)), effective_size(bulk)
     return r_hat, ess
 
 
-def _normal_scores(values: Floats) -> Floats:
-    """The normal quantile of each value's rank along its row. Tied values share their mean rank."""
-    count, order = values.shape[1], np.argsort(values, axis=1)
-    ascending = np.take_along_axis(values, order, axis=1)
-    starts = np.flatnonzero(np.diff(ascending, prepend=-np.inf) > 0)  # of each run of equal values
-    lengths = np.diff(starts, append=values.size)
-    quantiles = ndtri((np.arange(2 * count - 1) / 2 + 0.625) / (count + 0.25))  # by half ranks
-    shared = quantiles[2 * (starts % count) + lengths - 1].repeat(lengths)
-    np.put_along_axis(ascending, order, shared.reshape(values.shape), axis=1)
-    return ascending
+def _normal_scores(ascending: Floats, places: Ints) -> Floats:
+    """The normal quantile of each rank in the sorted rows, put in its place in the flat result.
+
+    Tied values share their mean rank.
+    """
+    count, scores = ascending.shape[1], np.empty(ascending.size)
+    quantiles = _quantiles(count)
+    scores[places] = quantiles[::2]
+    tied = (ascending[:, 1:] == ascending[:, :-1]).any(axis=1)
+    if tied.any():
+        starts = np.flatnonzero(np.diff(ascending[tied], prepend=-np.inf) > 0)  # of each run
+        lengths = np.diff(starts, append=count * tied.sum())
+        scores[places[tied].ravel()] = quantiles[2 * (starts % count) + lengths - 1].repeat(lengths)
+    return scores
+
+
+@lru_cache(maxsize=1)
+def _quantiles(count: int) -> Floats:
+    """For each whole and half rank."""
+    return ndtri((np.arange(2 * count - 1) / 2 + 0.625) / (count + 0.25))
 
 
 def _variances(z: Floats) -> tuple[Floats, Floats]:

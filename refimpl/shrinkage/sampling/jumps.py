@@ -4,6 +4,8 @@ If the response follows the gap between a total and its parts, no one of their s
 until the others have. This move proposes all their local scales at once.
 """
 
+from functools import cache
+
 import numpy as np
 
 from refimpl._backend import twin
@@ -51,13 +53,18 @@ def find_joint_sets(
 
     def misfit(*parts: Ints) -> float:
         """A BIC of the model that has these columns."""
-        X = columns[np.unique(np.concatenate(parts))].T
+        return criterion(frozenset(np.concatenate(parts).tolist()))
+
+    @cache
+    def criterion(members: frozenset[int]) -> float:
+        X = columns[sorted(members)].T
         left = y - X @ np.linalg.lstsq(X, y, 1e-10)[0]
         return (freedom - X.shape[1]) * np.log(left @ left + 1e-26) + cost * X.shape[1]
 
     def matters(members: Ints, others: Ints) -> bool:
         """Whether they rival the forward model, and gain twice what as many of their best would."""
-        new, before, after = np.setdiff1d(members, others), misfit(others), misfit(others, members)
+        new = np.array(sorted({*members.tolist()} - {*others.tolist()}))
+        before, after = misfit(others), misfit(others, members)
         if len(new) < 2 or after > min(before, rival + 2 * cost):
             return False
         alone = max(before - misfit(others, one) for one in new[:, None]) + cost
