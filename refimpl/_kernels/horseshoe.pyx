@@ -3,26 +3,30 @@
 It has its twin's stationary law, but other random numbers, and it departs from it for speed: the
 residual is carried from move to move; each move computes only the terms of the density that it
 changes; a sweep runs forward or backward, not in any order, and repeats the cheap moves of τ; a
-slope that the data barely see takes its proposal from the prior alone; and a block is factored by
-Cholesky, or left to the other moves if that would lose too many digits.
+slope that the data barely see takes its proposal from the prior alone; a block is factored by
+Cholesky, or left to the other moves if that would lose too many digits; and where Hamiltonian paths
+move τ and the large scales, the other moves that do so are made a quarter as often.
 """
 
 import numpy as np
 
+from refimpl._kernels import horseshoe_logistic_python as horseshoe_logistic
 from refimpl._kernels import horseshoe_moves_python as horseshoe_moves
-from refimpl._kernels import horseshoe_python
 
 from cython cimport final
 from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from refimpl._kernels.blas cimport lower_gram
+from refimpl._kernels.columns cimport add_gram, combine
 from refimpl._kernels.dense cimport add_multiple, cholesky, dot, solve_lower, solve_upper
 from refimpl._kernels.links cimport load_padded, logit_terms
 from refimpl._kernels.random cimport (
-    Random, exponential, half_cauchy, normal, random_polya_gamma, seeded, uniform
+    Random, exponential, normal, random_polya_gamma, seeded, uniform
 )
-from refimpl._kernels.simd cimport lane_sum, load, splat, vec, vlog
+from refimpl._kernels.simd cimport (
+    lane, lane_sum, less, load, splat, store, vabs, vec, vexp, vlog, vmin, vpack, vsqrt, where
+)
 
 cdef enum:
     TAU, SLAB, SIGMA
@@ -30,7 +34,6 @@ cdef enum:
 cdef double PIVOT_TOLERANCE = 1e-12
 cdef Py_ssize_t SWAPPED = horseshoe_moves.SWAPPED, SWAPS = horseshoe_moves.SWAPS
 cdef Py_ssize_t COLLAPSED = horseshoe_moves.COLLAPSED
-cdef Py_ssize_t RIVALS_PER_EXCHANGE = horseshoe_python.RIVALS_PER_EXCHANGE
 
 
 def polya_gamma(const double[::1] trials, const double[::1] eta, rng):
@@ -51,125 +54,129 @@ cdef double _sum_of_logs(const double* s, Py_ssize_t p, double scale) noexcept n
     return lane_sum(total) + log(rest)
 
 
-@final
-cdef class _Gibbs:
-    cdef const double[:, ::1] columns, gram, X
-    cdef const double[::1] y, trials, offset, signs
-    cdef const Py_ssize_t[::1] rivals
-    cdef double[:, ::1] weighted
-    cdef double[::1] beta, scales, hyper, residual, norms, old_residual, old_scales, old_beta, step
-    cdef double[::1] gathered, factor
+cdef class _Chain:
+    """What all the moves read and write."""
+
+    cdef const double[:, ::1] columns
+    cdef double[::1] beta, scales, hyper
     cdef Py_ssize_t[::1] block
-    cdef const Py_ssize_t[:, ::1] partners
-    cdef Py_ssize_t n, p, m, fixed, largest
-    cdef double rows, left_over, global_scale, slab_scale, slab_df, squares
+    cdef Py_ssize_t n, p, m, fixed
+    cdef double global_scale, slab_scale, slab_df
     cdef Random random
 
     def __init__(self, model, state, rng):
-        (self.columns, self.y, self.trials, self.offset, self.gram, self.fixed, self.rows,
-         self.left_over, self.global_scale, self.slab_scale, self.slab_df, self.partners,
-         self.rivals, self.signs) = model
+        self.columns, self.fixed, self.global_scale = model.columns, model.fixed, model.global_scale
+        self.slab_scale, self.slab_df = model.slab_scale, model.slab_df
         self.beta, self.scales, self.hyper = state
         self.p, self.n = model.columns.shape
-        self.X = self.columns
-        if len(model.trials):
-            self.weighted = np.empty((self.p, self.n))
-            self.X = self.weighted
-        self.residual, self.old_residual = np.empty((2, self.n))
-        self.norms, self.old_scales, self.old_beta, self.step = np.empty((4, self.p))
-        self.largest = min(self.p, self.fixed + min(2 * self.n, 1000))
-        self.gathered = np.empty(0 if len(model.gram) else self.largest * self.n)
-        self.factor = np.empty(self.largest**2)
         self.block = np.empty(self.p + 1, dtype=np.intp)
         self.random = seeded(rng)
 
-    cdef void refresh(self) noexcept nogil:
-        """Compute the working design, its columns' squared lengths and the residual."""
-        cdef Py_ssize_t i, j
-        cdef double* r = &self.residual[0]
-        cdef double* root = &self.old_residual[0]
-        cdef double* out
-        cdef const double* x
-        cdef bint binomial = self.trials.shape[0] > 0
-        for i in range(self.n):
-            r[i] = 0 if binomial else self.y[i]
-        for j in range(self.p):
-            add_multiple(r, -self.beta[j], &self.columns[j, 0], self.n)
-        if binomial:
-            self.stretch()
-            self.exchange()
-        for i in range(self.trials.shape[0]):
-            r[i] -= self.offset[i]
-            root[i] = sqrt(random_polya_gamma(&self.random, self.trials[i], r[i]) + 1e-300)
-            r[i] = self.trials[i] * (self.y[i] - 0.5) / root[i] + r[i] * root[i]
-        for j in range(self.p):
-            if binomial:
-                x, out = &self.columns[j, 0], &self.weighted[j, 0]
-                for i in range(self.n):
-                    out[i] = x[i] * root[i]
-            self.norms[j] = dot(&self.X[j, 0], &self.X[j, 0], self.n)
-
-    cdef double logistic(self, const double* residual) noexcept nogil:
-        """The log-likelihood, if `residual` holds −Xβ."""
-        cdef vec eta, total = splat(0)
-        cdef Py_ssize_t i, n = self.n
-        for i in range(0, n, 4):
-            eta = load_padded(&self.offset[i], n - i) - load_padded(residual + i, n - i)
-            total = total + load_padded(&self.trials[i], n - i) * logit_terms(
-                eta, load_padded(&self.y[i], n - i)).log_likelihood
-        return lane_sum(total)
-
-    cdef void exchange(self) noexcept nogil:
-        """`refresh` calls this while the residual holds −Xβ."""
-        cdef Py_ssize_t _step, j, k, count = self.rivals.shape[0]
-        cdef double reach = log(count + 1.0), before = self.logistic(&self.residual[0]), after, sign
-        cdef double* trial = &self.old_residual[0]
-        for _step in range(count // RIVALS_PER_EXCHANGE):
-            j = self.rivals[min(<Py_ssize_t> exp(reach * uniform(&self.random)), count) - 1]
-            k = self.rivals[min(<Py_ssize_t> exp(reach * uniform(&self.random)), count) - 1]
-            if j == k or max(fabs(self.beta[j]), fabs(self.beta[k])) <= 1:
-                continue
-            sign = self.signs[j] * self.signs[k]
-            memcpy(trial, &self.residual[0], 8 * self.n)
-            add_multiple(trial, self.beta[j] - sign * self.beta[k], &self.columns[j, 0], self.n)
-            add_multiple(trial, self.beta[k] - sign * self.beta[j], &self.columns[k, 0], self.n)
-            after = self.logistic(trial)
-            if after - before > -exponential(&self.random):
-                memcpy(&self.residual[0], trial, 8 * self.n)
-                self.beta[j], self.beta[k], before = sign * self.beta[k], sign * self.beta[j], after
-                self.scales[j], self.scales[k] = self.scales[k], self.scales[j]
-
-    cdef void stretch(self) noexcept nogil:
-        """`refresh` calls this while the residual holds −Xβ."""
-        cdef double rho = exp(0.3 * normal(&self.random))
-        cdef double gain = (self.p - self.slab_df) * log(rho)
-        cdef Py_ssize_t i
-        gain += self.log_global(rho * self.hyper[TAU]) - self.log_global(self.hyper[TAU])
-        gain -= self.slab_df * (self.slab_scale / self.hyper[SLAB]) ** 2 * (1 / rho**2 - 1) / 2
-        for i in range(self.fixed):
-            gain -= (self.beta[i] / self.scales[i]) ** 2 * (rho * rho - 1) / 2
-        memset(&self.old_residual[0], 0, 8 * self.n)
-        add_multiple(&self.old_residual[0], rho, &self.residual[0], self.n)
-        gain += self.logistic(&self.old_residual[0]) - self.logistic(&self.residual[0])
-        if gain > -exponential(&self.random):
-            self.hyper[TAU] *= rho
-            self.hyper[SLAB] *= rho
-            for i in range(self.p):
-                self.beta[i] *= rho
-                self.scales[i] *= rho if i >= self.fixed else 1
-            for i in range(self.n):
-                self.residual[i] *= rho
-
-    cdef inline double rss(self) noexcept nogil:
-        return dot(&self.residual[0], &self.residual[0], self.n)
-
+    @final
     cdef inline double variance(self, Py_ssize_t j) noexcept nogil:
         cdef double s2 = self.scales[j] ** 2, slab2 = self.hyper[SLAB] ** 2
         return s2 if j < self.fixed else s2 * slab2 / (s2 + slab2)
 
-    cdef inline void next_scale(self, Py_ssize_t j, double a, double b) noexcept nogil:
+    @final
+    cdef void choose_top(self, Py_ssize_t count) noexcept nogil:
+        """The fixed columns, and so many of those with the largest scales."""
+        cdef Py_ssize_t i, j, most = min(self.fixed + count, self.p)
+        for j in range(self.p):
+            i = min(j, most)
+            while i > self.fixed and self.scales[self.block[i - 1]] < self.scales[j]:
+                self.block[i] = self.block[i - 1]
+                i -= 1
+            self.block[i] = j
+        self.m = most
+
+
+include "horseshoe_logistic.pxi"
+
+
+@final
+cdef class _Gibbs(_Chain):
+    cdef const double[:, ::1] gram, X
+    cdef const double[::1] y
+    cdef double[:, ::1] weighted
+    cdef double[::1] residual, norms, old_residual, old_scales, old_beta, step, gathered, factor
+    cdef double[::1] cauchy, coins, normals, disc
+    cdef const Py_ssize_t[:, ::1] partners
+    cdef Py_ssize_t largest
+    cdef double rows, left_over, squares
+    cdef _Logistic logistic
+
+    def __init__(self, model, state, rng):
+        super().__init__(model, state, rng)
+        self.X, self.y, self.gram, self.partners = self.columns, model.y, model.gram, model.partners
+        self.rows, self.left_over = model.rows, model.left_over
+        if len(model.trials):
+            self.logistic = _Logistic(model, state, rng)
+            self.weighted = np.empty((self.p, self.n))
+            self.X = self.weighted
+        self.residual, self.old_residual = np.empty((2, self.n))
+        self.norms, self.old_scales, self.old_beta, self.step = np.empty((4, self.p))
+        self.largest = min(self.p, self.fixed + max(min(2 * self.n, 1000), COLLAPSED))
+        self.gathered = np.empty(0 if len(model.gram) else self.largest * self.n)
+        self.factor = np.empty(self.largest**2)
+        self.cauchy, self.coins, self.normals = ahead = np.empty((3, (self.p + 7) // 8 * 8))
+        self.disc = np.empty(ahead.size)
+
+    cdef void refresh(self) noexcept nogil:
+        """Compute the columns' squared lengths and the residual of a Gaussian model."""
+        cdef Py_ssize_t j
+        memcpy(&self.residual[0], &self.y[0], 8 * self.n)
+        for j in range(self.p):
+            add_multiple(&self.residual[0], -self.beta[j], &self.X[j, 0], self.n)
+            self.norms[j] = dot(&self.X[j, 0], &self.X[j, 0], self.n)
+
+    cdef void augment(self) noexcept nogil:
+        """Compute the same, and the design, of the Gaussian model that Pólya–Gamma draws give."""
+        cdef Py_ssize_t i, j, n = self.n
+        cdef double* root = &self.old_residual[0]
+        cdef double* out
+        cdef const double* x
+        cdef double eta, trials
+        for i in range(n):
+            eta, trials = self.logistic.fitted[i] + self.logistic.offset[i], self.logistic.trials[i]
+            root[i] = sqrt(random_polya_gamma(&self.random, trials, eta) + 1e-300)
+            self.residual[i] = trials * (self.y[i] - 0.5) / root[i] - eta * root[i]
+        for j in range(self.p):
+            x, out = &self.columns[j, 0], &self.weighted[j, 0]
+            for i in range(n):
+                out[i] = x[i] * root[i]
+            self.norms[j] = dot(out, out, n)
+
+    cdef inline double rss(self) noexcept nogil:
+        return dot(&self.residual[0], &self.residual[0], self.n)
+
+    cdef void draw_ahead(self) noexcept nogil:
+        """A half-Cauchy, a uniform and a normal variable for each column, from points in a disc."""
+        cdef Py_ssize_t i = 0, count = self.coins.shape[0]
+        cdef double* x = &self.disc[0]
+        cdef double* y = x + count + count // 2
+        cdef Random random = self.random
+        cdef double u, v
+        cdef vec a, b, radius
+        while i < count + count // 2:
+            u, v = 2 * uniform(&random) - 1, 2 * uniform(&random) - 1
+            x[i], y[i] = u, v
+            i += u * u + v * v < 1
+        self.random = random
+        for i in range(0, count, 4):  # a point's slope and its squared radius are independent
+            a, b = load(x + i), load(y + i)
+            store(&self.cauchy[i], vabs(a / b))
+            store(&self.coins[i], a * a + b * b)
+        for i in range(0, count // 2, 4):  # Marsaglia's polar method
+            a, b = load(x + count + i), load(y + count + i)
+            radius = a * a + b * b
+            radius = vsqrt(splat(-2) * vlog(radius) / radius)
+            store(&self.normals[2 * i], a * radius)
+            store(&self.normals[2 * i + 4], b * radius)
+
+    cdef inline double next_scale(self, Py_ssize_t j, double a, double b) noexcept nogil:
+        """It returns the slope's new prior variance."""
         cdef double tau = self.hyper[TAU], tau2 = tau * tau, s = self.scales[j]
-        cdef double new = half_cauchy(&self.random), before = self.variance(j)
+        cdef double new = self.cauchy[j], before = self.variance(j)
         cdef double odds = 1, wide, after
         if b * b > 4 * a or a * tau2 > 1:
             wide = sqrt(b * b + a) / a
@@ -180,22 +187,27 @@ cdef class _Gibbs:
             new *= tau
         self.scales[j] = new
         after = self.variance(j)
+        # Most slopes are far too small to matter, and this lower bound on the odds accepts them.
+        if self.coins[j] < odds * (1 - (a * after + b * b * before) / 2):
+            return after
         odds *= sqrt((1 + a * before) / (1 + a * after))
         odds *= exp(b * b * (after - before) / (2 * (1 + a * before) * (1 + a * after)))
-        if not uniform(&self.random) < odds:
-            self.scales[j] = s
+        if self.coins[j] < odds:
+            return after
+        self.scales[j] = s
+        return before
 
     cdef void move_each(self, bint backward) noexcept nogil:
         cdef double noise = 1 / self.hyper[SIGMA] ** 2, a, b, v, slope
         cdef Py_ssize_t i, j
+        self.draw_ahead()
         for i in range(self.fixed, self.p):
             j = self.p - 1 - i + self.fixed if backward else i
             a = self.norms[j] * noise
             b = dot(&self.X[j, 0], &self.residual[0], self.n) * noise + a * self.beta[j]
-            self.next_scale(j, a, b)
-            v = self.variance(j)
+            v = self.next_scale(j, a, b)
             v /= 1 + a * v
-            slope = b * v + sqrt(v) * normal(&self.random)
+            slope = b * v + sqrt(v) * self.normals[j]
             add_multiple(&self.residual[0], self.beta[j] - slope, &self.X[j, 0], self.n)
             self.beta[j] = slope
 
@@ -211,17 +223,6 @@ cdef class _Gibbs:
                 self.block[self.m] = j
                 self.m += j < self.fixed or self.scales[j] > threshold
             threshold *= 1.5
-
-    cdef void choose_top(self, Py_ssize_t count) noexcept nogil:
-        """The fixed columns, and so many of those with the largest scales."""
-        cdef Py_ssize_t i, j, most = min(self.fixed + count, self.largest)
-        for j in range(self.p):
-            i = min(j, most)
-            while i > self.fixed and self.scales[self.block[i - 1]] < self.scales[j]:
-                self.block[i] = self.block[i - 1]
-                i -= 1
-            self.block[i] = j
-        self.m = most
 
     cdef double factor_block(self) noexcept nogil:
         """Leave the block's Cholesky factor and whitened gradient, and return its log marginal."""
@@ -367,10 +368,13 @@ cdef class _Gibbs:
 
     cdef void sweep(self) noexcept nogil:
         cdef bint backward = uniform(&self.random) < 0.5
+        cdef bint paths = self.logistic is not None and self.logistic.leaps > 0
         cdef int i, move
         cdef int count = 7 if self.partners.shape[1] == 0 else 12 if self.p > 2 * COLLAPSED else 8
         for i in range(count):
             move = count - 1 - i if backward else i
+            if paths and move not in (TAU, SLAB, 5, 6) and uniform(&self.random) > 0.25:
+                continue
             if move < 3:
                 self.move_hyper(move)
             elif move < 5:
@@ -393,8 +397,10 @@ def advance(model, state, Py_ssize_t count, Py_ssize_t thin, rng):
     with nogil:
         for i in range(count):
             for sweep in range(thin):
-                # A Gaussian residual is recomputed only now and then, to shed rounding errors.
-                if chain.trials.shape[0] or (i * thin + sweep) % 64 == 0:
+                if chain.logistic is not None:
+                    chain.logistic.sweep()
+                    chain.augment()
+                elif (i * thin + sweep) % 64 == 0:  # only now and then, to shed rounding errors
                     chain.refresh()
                 chain.sweep()
             memcpy(&draws[i, 0], &chain.beta[0], 8 * chain.p)

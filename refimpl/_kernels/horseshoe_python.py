@@ -4,11 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from refimpl._kernels import horseshoe_logistic_python as logistic
 from refimpl._kernels import horseshoe_moves_python as moves
-from refimpl._kernels.horseshoe_model_python import ChainState, HorseshoeModel, log_prior
+from refimpl._kernels.horseshoe_model_python import ChainState, HorseshoeModel
 from refimpl._types import Floats
-
-RIVALS_PER_EXCHANGE = 4
 
 
 def advance(
@@ -24,8 +23,7 @@ def advance(
     draws, gaussian = np.empty((count, len(state.beta) + 3)), model
     for step in range(count * thin):
         if len(model.trials):
-            stretch(model, state, rng)
-            exchange(model, state, rng)
+            logistic.sweep(model, state, rng)
             gaussian = augment(model, state.beta, rng)
         for k in rng.permutation(len(sweep)):
             sweep[k](gaussian, state, rng)
@@ -52,37 +50,3 @@ def polya_gamma(trials: Floats, eta: Floats, rng: np.random.Generator) -> Floats
     variance = (2 * t - z * (1 - t * t)) / (4 * z**3) - (factors**2).sum(0)
     head = (rng.gamma(trials, size=factors.shape) * factors).sum(0)
     return head + rng.gamma(trials * mean**2 / variance) * variance / mean
-
-
-def stretch(model: HorseshoeModel, state: ChainState, rng: np.random.Generator) -> None:
-    """Multiply a logistic model's coefficients, local scales, τ and c by one factor.
-
-    Near separation the data fix their direction but hardly their length.
-    """
-
-    rho, new = np.exp(0.3 * rng.normal()), state.clone()
-    parts = new.beta, new.scales[model.fixed :], new.hyper[:2]
-    for part in parts:
-        part *= rho
-    jacobian = sum(map(len, parts)) * np.log(rho)
-    moves.accept(state, new, _log_density(model, new) - _log_density(model, state) + jacobian, rng)
-
-
-def exchange(model: HorseshoeModel, state: ChainState, rng: np.random.Generator) -> None:
-    """Let two rivals exchange their slopes and scales, under the logistic likelihood itself.
-
-    Where each of several columns all but separates the outcomes, Pólya–Gamma variables would tie
-    the chain to the one that it has. The r-th rival is drawn with a chance of about 1/r.
-    """
-    count = len(model.rivals)
-    for _ in range(count // RIVALS_PER_EXCHANGE):
-        pair, new = model.rivals[((count + 1) ** rng.random(2)).astype(int) - 1], state.clone()
-        if np.abs(state.beta[pair]).max() > 1:
-            new.beta[pair] = state.beta[pair[::-1]] * model.signs[pair].prod()
-            new.scales[pair] = state.scales[pair[::-1]]
-            moves.accept(state, new, _log_density(model, new) - _log_density(model, state), rng)
-
-
-def _log_density(model: HorseshoeModel, state: ChainState) -> float:
-    eta = state.beta @ model.columns + model.offset
-    return log_prior(model, state) + float(model.trials @ (model.y * eta - np.logaddexp(0, eta)))

@@ -9,8 +9,9 @@ from scipy.special import expit
 
 import refimpl as ri
 from refimpl._backend import twin
+from refimpl._kernels import horseshoe_logistic_python as logistic
 from refimpl._kernels.horseshoe_model_python import ChainState
-from refimpl._kernels.horseshoe_python import exchange, polya_gamma
+from refimpl._kernels.horseshoe_python import advance, polya_gamma
 from refimpl.shrinkage import design
 from refimpl.shrinkage.sampling import chains
 from refimpl.shrinkage.sampling.diagnostics import diagnose
@@ -144,7 +145,7 @@ def test_an_exchange_visits_each_rival_as_often_as_its_likelihood_says():
     state = ChainState(2 * model.signs * np.eye(5)[1], np.ones(5), np.ones(3))
     visits = np.zeros(4)
     for _ in range(6000):
-        exchange(model, state, rng)
+        logistic.exchange(model, state, rng)
         visits += state.beta[1:] != 0
     eta = 2 * model.signs[1:, None] * model.columns[1:]
     likelihood = np.exp((y * eta - np.logaddexp(0, eta)).sum(axis=1))
@@ -160,6 +161,49 @@ def test_exchanges_of_rivals_keep_the_posterior():
     eta = alpha[:, None] + beta @ X.T
     log_weights = (y * eta - np.logaddexp(0, eta)).sum(1)
     assert_matches(fit, np.column_stack([alpha, beta, tau, slab2**0.5]), log_weights)
+
+
+def wide_logistic_case():
+    """Enough columns for paths, and a global scale at which many slopes reach the slab."""
+    X, rng = standardized(4, 18)
+    y, offset = np.array([0, 1, 1, 0]), np.array([0.5, 0, -1, 0])
+    beta, tau, slab2 = prior_draws(18, 0.2, np.ones(500_000), rng)
+    alpha = rng.normal(0, 10, size=len(tau))
+    eta = alpha[:, None] + beta @ X.T + offset
+    log_weights = (y * eta - np.logaddexp(0, eta)).sum(1)
+    options = {"family": "binomial", "offset": offset, "global_scale": 0.2, "n_jobs": 1}
+    fit = ri.horseshoe(X, y, draws=40_000, rng=0, **options)
+    return fit, np.column_stack([alpha, beta, tau, slab2**0.5]), log_weights
+
+
+def test_a_wide_logistic_posterior_is_the_reweighted_prior():
+    assert_matches(*wide_logistic_case())
+
+
+@pytest.mark.parametrize("move", [logistic.follow_path, logistic.move_dense])
+def test_a_move_for_wide_data_leaves_posterior_draws_as_they_were_in_law(move):
+    fit = wide_logistic_case()[0]
+    model, rng = fit._model._model(fit.design.problem), np.random.default_rng(1)
+    state, changes = fit._posterior.states[0].clone(), []
+    for _ in range(800):
+        twin(advance, "cython")(model, state, 1, 10, rng)
+        new = state.clone()
+        for _ in range(2):
+            move(model, new, rng)
+        logs = [
+            np.log(np.r_[s.hyper[:2], s.scales[1:].max(), s.beta @ s.beta]) for s in (state, new)
+        ]
+        changes.append(logs[1] - logs[0])
+    changes = np.array(changes)
+    assert changes[:, 0].std() > 0.5
+    assert (np.abs(changes.mean(axis=0)) <= 3.5 * changes.std(axis=0) / np.sqrt(800)).all()
+
+
+def test_wide_separated_data_converge_in_few_sweeps():
+    X, _ = standardized(30, 600)
+    fit = ri.horseshoe(X, X[:, 0] > 0, family="binomial", max_sweeps=6000, rng=0)
+    assert fit.coef["mean"][1:].abs().idxmax() == "x0"
+    assert fit.r_hat.max() <= 1.01 and fit.ess.min() >= 400
 
 
 def test_the_twins_agree():
