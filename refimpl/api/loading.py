@@ -8,7 +8,11 @@ from typing import Any
 from refimpl._backend import require_backend
 from refimpl._types import Backend
 from refimpl.families import Family
-from refimpl.results.storage import fits
+from refimpl.results.storage.archive import reading
+from refimpl.results.storage.design import read_design
+from refimpl.results.storage.fits import SavedAverage, SavedPath, SavedProjection
+
+_KINDS = {"average": SavedAverage, "projection": SavedProjection, "path": SavedPath}
 
 
 def load(
@@ -27,7 +31,8 @@ def load(
     path : str or path
     trusted : bool
         A formula is code. By default a file is refused if its formula calls anything but the
-        functions that the manual lists as safe. Pass True only for a file whose maker you trust.
+        functions that the manual lists as safe, or if it was edited after it was saved. Pass True
+        only for a file whose maker you trust.
     family : Family, optional
         If the fit had a family of your own, that family. A file cannot hold its code.
     backend : "cython" or "reference"
@@ -47,4 +52,7 @@ def load(
     [79.0, 73.0]
     """
     require_backend(backend)
-    return fits.load(path, trusted is True, family, backend)
+    trusted = trusted is True
+    with reading(path, trusted) as document:
+        design, kind = read_design(document["design"], trusted, family), document["kind"]
+        return _KINDS[kind](document[kind], design, backend, trusted)

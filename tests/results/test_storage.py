@@ -57,10 +57,12 @@ def members(path):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def rewrite(path, change):
-    """Apply `change` to the document and to the other members."""
+def rewrite(path, change, checksum=False):
+    """Apply `change` to the document and the other members. A forger would drop the checksum."""
     content = members(path)
     change(document := json.loads(content["fit.json"]), content)
+    if not checksum:
+        del document["checksum"]
     with zipfile.ZipFile(path, "w") as archive:
         for name, data in (content | {"fit.json": json.dumps(document)}).items():
             archive.writestr(name, data)
@@ -273,6 +275,31 @@ def test_damaged_and_newer_files_get_clear_errors(tmp_path):
             ri.load(path)
     with pytest.raises(ri.InputError, match="No such file"):
         ri.load(tmp_path / "absent.fit")
+
+
+def test_an_edit_anywhere_is_refused_unless_it_is_trusted(tmp_path):
+    fit = ri.bma("y ~ x1 + scale(x2)", HALD)
+    fit.save(path := tmp_path / "model.fit")
+    whole = path.read_bytes()
+
+    def double_the_means(document, content):
+        name = document["average"]["mean"]["npy"]
+        np.save(buffer := io.BytesIO(), 2 * np.load(io.BytesIO(content[name])))
+        content[name] = buffer.getvalue()
+
+    rewrite(path, lambda *_: None, checksum=True)  # packing it again is no edit
+    assert_same_predictions(fit, ri.load(path), HALD)
+    for change in [
+        lambda document, _: document["design"].update(remarks=[5]),
+        lambda document, _: document["average"].update(lines=[None]),
+        lambda document, _: document["design"]["layout"]["variables"][0].update(suffixes=[]),
+        double_the_means,
+    ]:
+        path.write_bytes(whole)
+        rewrite(path, change, checksum=True)
+        with pytest.raises(ri.InputError, match=r"edited after it was saved.*trusted=True"):
+            ri.load(path)
+    assert_allclose(ri.load(path, trusted=True).coef["mean"], 2 * fit.coef["mean"])
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

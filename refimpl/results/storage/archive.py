@@ -18,16 +18,12 @@ import numpy as np
 
 import refimpl
 from refimpl._types import Array
-from refimpl.errors import InputError
+from refimpl.errors import Hint, InputError
 
 FORMAT, VERSION = "refimpl fit", 1
 MAX_BYTES = 8 * 10**9
 Document = dict[str, Any]
 File = str | os.PathLike[str]
-
-# What reading can raise when a file is not what it should be.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError)
-_MORE_DAMAGE = (AttributeError, ArithmeticError, MemoryError, RuntimeError, SyntaxError, OSError)
 
 
 @contextmanager
@@ -71,11 +67,18 @@ def write(path: File, document: Document) -> None:
 
     head = {"format": FORMAT, "version": VERSION, "written_by": f"refimpl {refimpl.__version__}"}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        add("fit.json", json.dumps(head | document, default=stored, allow_nan=False).encode())
+        plain = json.loads(json.dumps(head | document, default=stored, allow_nan=False))
+        add("fit.json", json.dumps(plain | {"checksum": _checksum(plain, archive)}).encode())
+
+
+def _checksum(plain: Document, archive: zipfile.ZipFile) -> int:
+    """The zip's own checksums show damage, but not an edit, after which they are made anew."""
+    arrays = {m.filename: m.CRC for m in archive.infolist() if m.filename.endswith(".npy")}
+    return zlib.crc32(json.dumps([plain, arrays], sort_keys=True).encode())
 
 
 @contextmanager
-def reading(path: File) -> Iterator[Document]:
+def reading(path: File, trusted: bool) -> Iterator[Document]:
     """The document with its arrays. Whatever fails in the block is reported as damage."""
 
     def array(item: Document) -> Any:
@@ -83,9 +86,8 @@ def reading(path: File) -> Iterator[Document]:
             return item
         values = np.load(BytesIO(archive.read(item["npy"])), allow_pickle=False)
         require(values.dtype.kind in "biuf", "an array does not hold numbers")
-        return values.astype(
-            {"b": bool, "i": np.intp, "u": np.uint8, "f": float}[values.dtype.kind]
-        )
+        kinds = {"b": bool, "i": np.intp, "u": np.uint8, "f": float}
+        return values.astype(kinds[values.dtype.kind])
 
     try:
         file = open(_named(path), "rb")  # noqa: SIM115
@@ -103,9 +105,18 @@ def reading(path: File) -> Iterator[Document]:
                     f"({head.get('written_by')}). This one reads up to {VERSION}. Upgrade refimpl."
                 )
             yield json.loads(text, object_hook=array)
+            # This comes last, so that a fault with a message of its own gets that message.
+            recorded = head.pop("checksum", None)
+            if not trusted and recorded not in (None, _checksum(head, archive)):
+                raise InputError(
+                    f"{path} is damaged, or was edited after it was saved. Save the fit anew. If "
+                    "you trust the edit, pass ",
+                    Hint("trusted", True),
+                    ".",
+                )
     except InputError:
         raise
-    except (*_DAMAGE, *_MORE_DAMAGE) as error:
+    except Exception as error:  # a wrong value can fail in any way
         raise InputError(
             f"{path} is damaged, or is not a fit that refimpl saved ({str(error)[:120]}). Copy it "
             "again, or save the fit anew."

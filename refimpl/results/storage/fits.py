@@ -14,7 +14,6 @@ from refimpl.averaging.posterior import Posterior
 from refimpl.core.group_predictive import GroupPredictive, without_effects
 from refimpl.core.predictive import DrawnPredictive
 from refimpl.errors import InputError
-from refimpl.families import Family
 from refimpl.inputs import Design
 from refimpl.reference.moments import thin
 from refimpl.results.averaging import Average
@@ -24,7 +23,7 @@ from refimpl.results.projection import Projection
 from refimpl.results.selection import Path
 from refimpl.results.storage import archive
 from refimpl.results.storage.archive import Document, File, require
-from refimpl.results.storage.design import needs_rows, read_design, write_design
+from refimpl.results.storage.design import needs_rows, write_design
 from refimpl.results.storage.groups import add_groups, write_groups
 from refimpl.results.storage.posterior import (
     StoredPredictor,
@@ -47,13 +46,6 @@ def save(result: Average | Projection | Path, path: File, rows: bool) -> None:
     else:
         kind, design, body = "path", result.project(0).design, _write_path(result, rows)
     archive.write(path, {"kind": kind, "design": write_design(design.as_data(), rows), kind: body})
-
-
-def load(path: File, trusted: bool, family: Family | None, backend: Backend) -> Any:
-    with archive.reading(path) as document:
-        kinds = {"average": SavedAverage, "projection": SavedProjection, "path": SavedPath}
-        design = read_design(document["design"], trusted, family)
-        return kinds[document["kind"]](document[document["kind"]], design, backend, trusted)
 
 
 def _not_saved(what: str) -> NoReturn:
