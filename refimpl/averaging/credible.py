@@ -79,7 +79,8 @@ class _Search:
             seeds = unused[np.argmax(unused == seed) :][:_MOST_FAILURES]
             close = self.correlations(seeds, self.likely) >= self.purity
             self.neighbours.update(zip(seeds, (self.likely[row] for row in close), strict=True))
-        near = self.neighbours[seed][np.isin(self.neighbours[seed], unused)]
+        free = np.bincount(unused, minlength=len(self.posterior.inclusion)) > 0
+        near = self.neighbours[seed][free[self.neighbours[seed]]]
         inclusion, target = self.posterior.inclusion[near], self.level
         if inclusion.sum() < target:
             return None

@@ -176,7 +176,7 @@ class Space:
             grown[:, j // 8] |= 1 << j % 8
             parts.append(grown)
             room = larger < self.max_size
-            growing, sizes = np.concatenate([growing, grown[room]]), np.r_[sizes, larger[room]]
+            growing, sizes = np.concatenate([growing, grown[room]]), np.append(sizes, larger[room])
         return np.concatenate(parts)
 
 
