@@ -1,5 +1,6 @@
 """The errors and warnings that refimpl raises on purpose."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -60,10 +61,9 @@ class AccuracyWarning(Message, UserWarning):
     """A result is less accurate than was asked for. The result says by how much."""
 
 
-_CONTROLS = [*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS if chr(code) != "\n"}
+_CONTROL = re.compile(r"[\x00-\t\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """Text with its control characters escaped, so that a name cannot instruct a terminal."""
-    return text.translate(_ESCAPES)
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

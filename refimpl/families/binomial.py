@@ -115,7 +115,7 @@ class Binomial(MeanFamily):
 
     def start(self, y: Floats, weights: Floats, offset: Floats) -> tuple[Floats, Floats]:
         rate = (weights @ y + 0.5) / (weights.sum() + 1)
-        return self.linear_predictor(rate) - np.average(offset, weights=weights), np.empty(0)
+        return self.linear_predictor(rate) - weights @ offset / weights.sum(), np.empty(0)
 
     def saturated(self, mean: Floats) -> Floats:
         return mean * np.log(mean + 1e-300) + (1 - mean) * np.log(1 - mean + 1e-300)

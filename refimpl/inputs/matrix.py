@@ -7,17 +7,19 @@ from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from itertools import combinations, compress, product
 from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from refimpl._parallel import chunks
 from refimpl._types import Array, Bools, Floats, Ints
 from refimpl.errors import InputError
 from refimpl.inputs.columns import numbers, require_finite
 from refimpl.inputs.heredity import require_margins
 from refimpl.inputs.messages import listing
 from refimpl.inputs.parts import Part, columns_in
-from refimpl.inputs.tables import positions, require_size
+from refimpl.inputs.tables import require_size
 from refimpl.inputs.variables import FactorVariable, Variable, learn_variable
 
 _ROWS_AT_ONCE = 1 << 14
@@ -140,7 +142,7 @@ class Layout:
                     margins = [by_parts[s] for s in map(frozenset, subsets) if s in by_parts]
                     products[j] = own.without_aliases(margins, values)
             layout = cls(terms, products)
-            X = layout._matrix(frame, range(len(terms)), values)
+            X = layout._matrix(frame, range(len(terms)), values, numeric)
         return layout, X, {factor: learnt(factor.part)[1] for factor in layout.factors(special)}
 
     @property
@@ -200,15 +202,16 @@ class Layout:
             for _, _, message in self.unseen_cells(frame, terms, codes):
                 raise InputError(message, " Remove those rows.")
         with np.errstate(all="ignore"):
-            return self._matrix(frame, terms, _values_on(frame, codes))
+            return self._matrix(frame, terms, _values_on(frame, codes), _numeric_columns(frame))
 
-    def _matrix(self, frame: pd.DataFrame, terms: Sequence[int], values: Values) -> Floats:
+    def _matrix(
+        self, frame: pd.DataFrame, terms: Sequence[int], values: Values, numeric: dict[str, int]
+    ) -> Floats:
         """A new, finite, column-major array."""
         labels = [self.labels(j) for j in terms]
         names = [name for group in labels for name in group]
         require_size(len(frame), len(names))
         X = np.empty((len(frame), len(names)), order="F")
-        numeric = _numeric_columns(frame)
         bulk, start = [], 0
         for j, group in zip(terms, labels, strict=True):
             if j in self.products:
@@ -219,7 +222,7 @@ class Layout:
                 X[:, start] = numbers(frame[group[0]])
             start += len(group)
         if bulk:
-            _copy_columns(frame, positions(frame, [names[k] for k in bulk]), X, bulk)
+            _copy_columns(frame, [numeric[names[k]] for k in bulk], X, bulk)
         for k in np.flatnonzero(~np.isfinite(X.sum(axis=0))):
             require_finite(X[:, k], names[k], frame.index)
         if self.units:
@@ -235,17 +238,21 @@ def _values_on(frame: pd.DataFrame, codes: Codes) -> Values:
     return _values_from(lambda v: codes[v] if isinstance(v, FactorVariable) else v.read(frame))
 
 
-def _numeric_columns(frame: pd.DataFrame) -> set[str]:
+def _numeric_columns(frame: pd.DataFrame) -> dict[str, int]:
+    """Their names, and their places in the frame."""
     pairs = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
-    return {name for name, dtype in pairs if dtype.kind in "fiub"}
+    return {name: j for j, (name, dtype) in enumerate(pairs) if dtype.kind in "fiub"}
 
 
-def _copy_columns(frame: pd.DataFrame, source: list[int], X: Floats, target: list[int]) -> None:
-    """Copy a band of rows at a time, so that what pandas allocates on the way stays in cache."""
-    into = slice(None) if len(target) == X.shape[1] else target
-    if source == list(range(source[0], source[0] + len(source))):
-        frame, source = frame.iloc[:, source[0] : source[-1] + 1], []
-    for start in range(0, len(frame), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        band = frame if len(frame) <= _ROWS_AT_ONCE else frame.iloc[rows]
-        X[rows, into] = (band.take(source, axis=1) if source else band).to_numpy(dtype=np.float64)
+def _copy_columns(frame: Any, source: list[int], X: Floats, target: list[int]) -> None:
+    """Copy a band of rows at a time, so that pandas never makes a second copy of them all."""
+    bands = chunks(len(frame), 1, _ROWS_AT_ONCE)
+    for rows in bands:
+        band = (frame.iloc[rows] if bands[1:] else frame).iloc(axis=1)[_as_slice(source)]
+        X[rows, _as_slice(target)] = band.to_numpy(dtype=np.float64)
+
+
+def _as_slice(places: list[int]) -> slice | list[int]:
+    """Adjacent places as a slice, which gives a view where a list gives a copy."""
+    first, end = places[0], places[-1] + 1
+    return slice(first, end) if places == list(range(first, end)) else places

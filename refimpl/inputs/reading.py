@@ -131,10 +131,10 @@ def design_of(
     problem = Problem(
         X, y, w, shift, terms, names, str(formula.response), groups=code_groups(groups, frame)
     )
+    rows, rare = (frame.index, len(kept) - n, kept), _rare_rows(frame, layout, levels)
     design = Design(
-        problem, frame.index, len(kept) - n, kept, layout, coding, sources, groups=groups
+        problem, *rows, layout, coding, sources, constants=constants, rare_rows=rare, groups=groups
     )
-    design = replace(design, constants=constants, rare_rows=_rare_rows(frame, layout, levels))
     success = formula.success
     if draws_from == "bambi" and success is None and coding.levels:
         ordered = getattr(columns["response"].dtype, "ordered", False)
@@ -183,7 +183,7 @@ def read_arguments(
             for v in (second, weights, offset)
         )
     names = frame.columns.tolist()
-    reserved |= row_labels(frame)
+    reserved |= row_labels(names)
     dot = [name for name in names if name not in reserved]
     if isinstance(first, str):
         formula = parse(first, names, dot)

@@ -107,19 +107,24 @@ def _from_array(data: Any) -> pd.DataFrame:
     return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False)
 
 
+def _is_sparse(data: Any) -> bool:
+    return hasattr(type(data), "tocsr")  # not of the object, for a frame would search its columns
+
+
 def frame_or_outline(data: Any) -> pd.DataFrame:
     """`as_frame`, but of a large sparse matrix only the shape. `compact` gives its values."""
-    if hasattr(data, "tocsr") and data.ndim == 2 and prod(data.shape) > COMPACT_CELLS:
+    if _is_sparse(data) and data.ndim == 2 and prod(data.shape) > COMPACT_CELLS:
         return as_frame(np.broadcast_to(np.int8(0), data.shape))
     return as_frame(data)
 
 
 def compact(data: Any, frame: pd.DataFrame, terms: Sequence[tuple[Any, ...]]) -> Any:
     """A copy of the terms' columns, if they are plain, many, and sparse or in 8 bits; else None."""
-    if frame.size <= COMPACT_CELLS or not all(len(t) == 1 and isinstance(t[0], str) for t in terms):
+    small = prod(frame.shape) <= COMPACT_CELLS
+    if small or not all(len(t) == 1 and isinstance(t[0], str) for t in terms):
         return None
     columns = positions(frame, [name for (name,) in terms])
-    if hasattr(data, "tocsr"):
+    if _is_sparse(data):
         from scipy.sparse import csr_array
 
         stored = csr_array(data)[:, columns]
@@ -156,9 +161,8 @@ def from_arrow(data: Any) -> pd.DataFrame:
     return frame
 
 
-def row_labels(frame: pd.DataFrame) -> set[str]:
+def row_labels(names: list[str]) -> set[str]:
     """The columns that hold the unnamed row labels which R and pandas write to files."""
-    names = frame.columns.tolist()
     stored = (name for name in names if name.startswith("__index_level_"))
     return {*takewhile(_UNNAMED.fullmatch, names[:3]), *stored}
 
