@@ -99,9 +99,10 @@ def _forward_steps(
         yield best, y
         overlaps = columns @ q
         squares, products = squares - overlaps**2, products - overlaps * explained
-        close = squares < 1e-6  # these differences have lost digits, so take them again
-        left = columns[close] - columns[close] @ Q.T @ Q
-        squares[close], products[close] = np.einsum("ij,ij->i", left, left), left @ y
+        squares[best] = np.inf  # a column that is in can gain no more
+        if (close := squares < 1e-6).any():  # these differences have lost digits: take them again
+            left = columns[close] - columns[close] @ Q.T @ Q
+            squares[close], products[close] = np.einsum("ij,ij->i", left, left), left @ y
 
 
 def _extended_bic(squares: Floats, columns: int, freedom: int) -> Floats:
