@@ -254,14 +254,15 @@ class Design:
     def _training_rows(
         self, terms: Sequence[int] | None, weights: Any, offset: Any, response: bool
     ) -> Rows:
-        problem, frame = self.problem, pd.DataFrame(index=self.index)
+        def column(values: Any, role: str) -> pd.Series:
+            return as_column(values, role, pd.DataFrame(index=self.index))
+
+        problem = self.problem
         problem.require_rows("Without new rows, a prediction")
         return Rows(
             problem.X if terms is None else problem.X[:, problem.columns_of(list(terms))],
-            problem.offset if offset is None else numbers(as_column(offset, "offset", frame)),
-            problem.weights
-            if weights is None
-            else read_weights(as_column(weights, "weights", frame)),
+            problem.offset if offset is None else numbers(column(offset, "offset")),
+            problem.weights if weights is None else read_weights(column(weights, "weights")),
             problem.y if response or self.coding.survival else None,
             self.index,
             groups=problem.groups,

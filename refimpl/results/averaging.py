@@ -40,7 +40,7 @@ from refimpl.results.groups import GroupEffects, no_groups
 from refimpl.results.prediction import Predicts
 from refimpl.results.saving import Saves
 from refimpl.results.smooths import curve
-from refimpl.results.summary import Summary
+from refimpl.results.summary import Summarized, Summary, headings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +50,7 @@ _AUXILIARY_DRAWS, _CURVE_DRAWS = 2000, 4000
 _REFITTED_TABLES = 5  # of the completed tables, in each fold of a cross-validation
 
 
-class Average(Predicts, Checked, Saves):
+class Average(Predicts, Checked, Saves, Summarized):
     """A posterior over models and their coefficients.
 
     Attributes
@@ -87,7 +87,7 @@ class Average(Predicts, Checked, Saves):
         """The posterior mean and sd of each coefficient, which is zero when its term is out."""
         moments = np.column_stack([self._posterior.mean, np.sqrt(self._posterior.variance)])
         moments /= self.design.units()[:, None]
-        table = pd.DataFrame(moments, self.design.coefficient_names, ["mean", "sd"])
+        table = pd.DataFrame(moments, self.design.coefficient_names, headings("mean", "sd"))
         shown = table if self.family.reports_intercept else table.iloc[1:]
         return self.design.with_constants(shown, "coefficients")
 
@@ -311,12 +311,6 @@ class Average(Predicts, Checked, Saves):
             The coefficient whose density is drawn, or the smooth.
         """
         return report.plot(self, kind, ax, term)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     @cached_property
     def _joint(self) -> JointDraws:

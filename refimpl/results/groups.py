@@ -13,14 +13,14 @@ from refimpl._parallel import chunks
 from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.inputs.groups import GroupCoding
-from refimpl.results.summary import Summary
+from refimpl.results.summary import Summarized, Summary
 
 _COLUMNS = ["mean", "sd", "lower", "upper"]
 _LEVELS = np.array([0.05, 0.95])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GroupEffects:
+class GroupEffects(Summarized):
     """The posterior of the group terms: means, sds and central 90% intervals.
 
     Every table has the columns ``mean``, ``sd``, ``lower`` and ``upper``, and is in the units of
@@ -95,12 +95,6 @@ class GroupEffects:
         """The sds and correlations, and the first few levels."""
         shown = self.labelled_levels()[self.levels.groupby(level=[0, 1]).cumcount().to_numpy() < 5]
         return Summary([], self.tables() | {f"The first of {len(self.levels):,} effects": shown})
-
-    def __repr__(self) -> str:
-        return str(self.summary()).lstrip()
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def no_groups() -> InputError:

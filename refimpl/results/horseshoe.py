@@ -16,7 +16,7 @@ from refimpl.families import Family
 from refimpl.inputs import Design
 from refimpl.results.fit_check import Checked, PointFit
 from refimpl.results.prediction import Predicts
-from refimpl.results.summary import Summary
+from refimpl.results.summary import Summarized, Summary
 from refimpl.shrinkage.engine import Horseshoe, HorseshoeDraws
 from refimpl.shrinkage.sampling.chains import CHAINS
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _SHOWN = 20
 
 
-class HorseshoeFit(Predicts, Checked):
+class HorseshoeFit(Predicts, Checked, Summarized):
     """Posterior draws under the regularized horseshoe.
 
     Attributes
@@ -128,12 +128,6 @@ class HorseshoeFit(Predicts, Checked):
 
     def _split(self, draws: Floats) -> tuple[Floats, Floats | None]:
         return draws[:, : self._width], draws[:, -1] if self.family.conjugate else None
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def summary(self) -> Summary:
         """The fit, its convergence and its largest coefficients."""

@@ -15,6 +15,7 @@ from refimpl.core.predictive import Predictive
 from refimpl.errors import Hint, InputError
 from refimpl.families import Family
 from refimpl.inputs import Design, LevelPolicy, Rows
+from refimpl.results.summary import headings
 
 
 class Predicts:
@@ -105,7 +106,7 @@ class _Question:
                 found = predictive.quantiles(law, X, offset, weights, self.levels)
                 values[own, 1], values[own, 2] = found
         if not outputs:
-            return pd.DataFrame(values, rows.index, names)
+            return pd.DataFrame(values, rows.index, headings(*names))
         columns = pd.MultiIndex.from_product([names, pd.Index(outputs, tupleize_cols=False)])
         return pd.DataFrame(values.reshape(len(values), len(columns)), rows.index, columns)
 

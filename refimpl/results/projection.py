@@ -21,7 +21,7 @@ from refimpl.results.groups import GroupEffects
 from refimpl.results.prediction import Predicts
 from refimpl.results.saving import Saves
 from refimpl.results.smooths import curve
-from refimpl.results.summary import Summary
+from refimpl.results.summary import Summarized, Summary
 from refimpl.selection.draws import Draws
 from refimpl.selection.projection.base import ProjectedDraws
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Projection(Predicts, Checked, Saves):
+class Projection(Predicts, Checked, Saves, Summarized):
     """A submodel's posterior, inherited from a reference.
 
     Attributes
@@ -122,12 +122,6 @@ class Projection(Predicts, Checked, Saves):
         return Summary(
             lines, {"Coefficients": self.coef} | (self.group_effects.tables() if groups else {})
         )
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     @cached_property
     def _before(self) -> pd.DataFrame | None:

@@ -14,7 +14,7 @@ from refimpl._types import Floats
 from refimpl.errors import InputError
 from refimpl.inputs.messages import listing, unknown
 from refimpl.results.effects import coefficients_by_term
-from refimpl.results.summary import Summary
+from refimpl.results.summary import Summary, headings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +80,9 @@ def _term_table(fit: Average) -> pd.DataFrame:
     else:
         columns["mean"], columns["sd"] = of("")
     first = int(not design.family.reports_intercept)
-    return pd.DataFrame(np.transpose([*columns.values()])[first:], labels[first:], [*columns])
+    return pd.DataFrame(
+        np.transpose([*columns.values()])[first:], labels[first:], headings(*columns)
+    )
 
 
 def _listed(words: Sequence[str], joint: str, width: int = _WIDTH) -> str:
@@ -106,7 +108,7 @@ def _by_members(title: str, rows: list[Row], *columns: str) -> dict[str, pd.Data
 
 
 def _table(rows: list[Row], labels: list[str], *columns: str) -> pd.DataFrame:
-    return pd.DataFrame(np.array([row[1:] for row in rows]), labels, columns)
+    return pd.DataFrame(np.array([row[1:] for row in rows]), labels, headings(*columns))
 
 
 def _model_table(top: list[Row]) -> dict[str, pd.DataFrame]:

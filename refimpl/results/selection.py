@@ -14,7 +14,7 @@ import pandas as pd
 from refimpl.errors import AccuracyWarning, Hint, InputError
 from refimpl.results.projection import Projection
 from refimpl.results.saving import Saves
-from refimpl.results.summary import Summary
+from refimpl.results.summary import Summarized, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ _SHOWN = ("accuracy", "auc", "concordance", "rmse", "r2")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Path(Saves):
+class Path(Saves, Summarized):
     """The submodel of each size, and how well each predicts.
 
     Attributes
@@ -123,12 +123,6 @@ class Path(Saves):
         shown = [name for name in _SHOWN if name in self.table][:2]
         table = self.table[["term", *ELPD_COLUMNS, *shown, "kl"]].round({"diff": 6, "diff_se": 6})
         return Summary(lines, {"Path": table.round({"kl": 12}).replace(-0.0, 0.0)})
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def _smallest(self, tolerance: float) -> int | None:
         near = self.table["diff"] + np.maximum(self.table["diff_se"], tolerance) >= 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from html import escape
 
 import pandas as pd
@@ -37,6 +38,27 @@ class Summary(str):
         # These classes keep a notebook from reading dollar signs in names as mathematics.
         heading = "<br>".join(map(escape, self.lines))
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{"".join(parts)}</div>'
+
+
+class Summarized:
+    """A result that prints as its summary."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary()).lstrip()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def headings(*names: str) -> pd.Index:
+    """Column labels. Making them anew would take pandas longer than making a small table does."""
+    return _index(names).view()
+
+
+_index = lru_cache(maxsize=64)(pd.Index)
 
 
 def _cells(table: pd.DataFrame) -> dict[str, list[str]]:
