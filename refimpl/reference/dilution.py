@@ -83,7 +83,10 @@ def any_of(law: Sequence[Any], terms: set[int]) -> Any:
 
 
 def term_basis(columns: Floats, given: Floats) -> Floats:
-    """An orthonormal basis of what a term adds to `given`: the intercept, forced terms, parents."""
+    """An orthonormal basis of what a term adds to `given`, such as the intercept and its parents.
+
+    If there are forced terms, a second call removes them from the result.
+    """
     Q = gram_schmidt(np.column_stack([given, columns]))[:, given.shape[1] :]
     Q = Q[:, Q.any(axis=0)]
     return Q / np.linalg.norm(Q, axis=0)
