@@ -6,17 +6,27 @@ all the neighbours off it, and turns them into rates four at a time.
 
 import numpy as np
 
-from refimpl._kernels.birth_death_python import Stretches
+from refimpl._kernels.birth_death_python import PICKS, Stretches
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 cimport cython
-from libc.math cimport INFINITY, exp, expm1, log1p
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY, exp
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from refimpl._kernels.simd cimport bits, lane_max, lane_sum, vexp, vmax, vmin, where
 from refimpl._kernels.table cimport Table, interpolate, locate, view
 
+include "darts.pxi"
 include "gram.pxi"
 include "neighbours.pxi"
+
+
+cdef struct Generator:  # NumPy's bitgen_t, which gives the twin's random numbers
+    void* state
+    uint64_t (*next_uint64)(void*) noexcept nogil
+    uint32_t (*next_uint32)(void*) noexcept nogil
+    double (*next_double)(void*) noexcept nogil
 
 
 cdef struct Sized:  # the prior at one size is exp(log) * (hedge + first * the change in volume)
@@ -27,6 +37,8 @@ cdef struct Sized:  # the prior at one size is exp(log) * (hedge + first * the c
 cdef class Process:
     cdef Neighbours fit, features
     cdef Table table
+    cdef Known known
+    cdef Generator* rng
     cdef bint by_volume, has_features
     cdef const double[::1] log_first, log_hedge
     cdef const unsigned char[::1] supported
@@ -34,7 +46,9 @@ cdef class Process:
     cdef const Py_ssize_t[::1] lengths, inner_edges  # of each joint move
     cdef double highest_rank, least_residual, log_weights
     # These are by term, live or not.
-    cdef const double[:, ::1] chances, constants  # the latter are log_in, weights and pace, by move
+    cdef const int[:, ::1] chances  # out of PICKS
+    cdef const double[:, ::1] constants  # by move: log_in, weight, pace, and rate of redrawing
+    cdef uint64_t[::1] picks
     cdef Py_ssize_t[::1] missing, holding  # what keeps it out, and what keeps it in
     cdef Py_ssize_t[::1] places  # among the live terms, if it is live
     cdef unsigned char[::1] model
@@ -45,11 +59,16 @@ cdef class Process:
     cdef Py_ssize_t[:, ::1] parts  # of each joint move
     cdef double[::1] log_in, weights, pace, free, gains, rates, probability, cells
     cdef double unit, total  # a rate of 1, and the sum of all rates, on the scale of `rates`
+    cdef double redraw, dart  # the rates of the two moves that end a stretch
 
-    def __init__(self, target, moves, start):
+    def __init__(self, target, moves, start, rng):
         cdef Py_ssize_t p = len(start), count = len(moves.pace)
         joint, edges, weights, cache = moves.joint, target.edges, target.weights, target.cache
-        self.edges, self.joint, self.chances = edges, joint, moves.chances
+        self.edges, self.joint, self.chances = edges, joint, (PICKS * moves.chances).astype(np.intc)
+        self.rng = <Generator*> PyCapsule_GetPointer(rng.bit_generator.capsule, "BitGenerator")
+        self.picks, self.known = np.empty((p + 3) // 4, np.uint64), Known(moves.darts, start)
+        redraws = 2 * moves.pace[:p] * moves.chances[1] / moves.stretch
+        self.redraw, self.dart = 1 / moves.stretch + redraws @ start, moves.dart_rate
         self.table, self.by_volume = view(target.table), weights is not None
         self.model, self.least_residual = start.astype(np.uint8), 1
         parts = np.full((2, p + 1 + joint.shape[1]), -np.inf)
@@ -60,6 +79,7 @@ cdef class Process:
             by_move(target.log_in + np.log(moves.chances[1] / moves.chances[0]), joint, np.add),
             by_move(weights if self.by_volume else np.ones(p), joint, np.multiply),
             moves.pace,
+            np.append(redraws, np.zeros(len(joint))),
         ])
         child, parent = edges.T
         self.holding = np.bincount(parent[start[child]], minlength=p) + target.required
@@ -85,16 +105,21 @@ cdef class Process:
         if self.has_features:
             self.features = Neighbours(cache["features"], joint, target.features.shape[1])
 
-    cdef void choose_live(self, const double* picks) noexcept nogil:
+    cdef void choose_live(self) noexcept nogil:
         """Draw the live terms, and fit the model afresh with the others in it first."""
         cdef Py_ssize_t i, j, k, t = 0, fixed = 0, p = self.model.shape[0]
         cdef Py_ssize_t* names = &self.names[0]
         cdef Py_ssize_t* others = &self.dying[0]
         cdef const unsigned char* model = &self.model[0]
-        cdef const double* chances = &self.chances[0, 0]
+        cdef const int* chances = &self.chances[0, 0]
+        cdef const unsigned char* picks = <unsigned char*> &self.picks[0]
+        cdef uint16_t pick
         cdef bint is_live
+        for j in range(self.picks.shape[0]):
+            self.picks[j] = self.rng.next_uint64(self.rng.state)
         for j in range(p):
-            is_live = picks[j] < chances[model[j] * p + j]
+            memcpy(&pick, picks + 2 * j, 2)
+            is_live = pick < chances[model[j] * p + j]
             names[t], others[fixed], self.places[j] = j, j, t if is_live else -1
             t, fixed = t + is_live, fixed + (model[j] > is_live)
         memcpy(names + t, others, fixed * sizeof(t))
@@ -136,10 +161,12 @@ cdef class Process:
         self.log_weights += step * log(self.weights[term])
         self.free[term] = step < 0 and self.missing[self.names[term]] == 0
 
-    cdef void flip(self, Py_ssize_t term) noexcept nogil:
-        cdef Py_ssize_t i, child, name = self.names[term], step = -1 if self.model[name] else 1
+    cdef void toggle(self, Py_ssize_t name) noexcept nogil:
+        """Put a term in or take it out, and leave the fit as it is."""
+        cdef Py_ssize_t i, child, step = -1 if self.model[name] else 1
         self.model[name] = step > 0
-        self.refit(term, step)
+        self.redraw += step * self.constants[3, name]
+        self.known.toggle(name)
         for i in range(self.edges.shape[0]):
             child = self.edges[i, 0]
             if child == name:
@@ -149,12 +176,29 @@ cdef class Process:
                 if self.places[child] >= 0:
                     self.free[self.places[child]] = not (self.missing[child] or self.model[child])
 
-    cdef void make(self, Py_ssize_t move) noexcept nogil:
-        cdef Py_ssize_t k
+    cdef void flip(self, Py_ssize_t term) noexcept nogil:
+        self.toggle(self.names[term])
+        self.refit(term, 1 if self.model[self.names[term]] else -1)
+
+    cdef bint make_a_move(self) noexcept nogil:
+        """False if it ends the stretch."""
+        cdef Py_ssize_t k, move = self.choose(self.rng.next_double(self.rng.state))
+        cdef const Py_ssize_t* terms
         if move < self.terms:
             self.flip(move)
-        for k in range(self.lengths[move - self.terms] if move >= self.terms else 0):
-            self.flip(self.parts[move - self.terms, k])
+        elif move < self.moves:
+            for k in range(self.lengths[move - self.terms]):
+                self.flip(self.parts[move - self.terms, k])
+        elif move > self.moves:
+            for k in range(self.fixed):
+                self.toggle(self.names[self.terms + k])
+            for k in range(self.size - self.fixed):
+                self.toggle(self.names[self.members[k]])
+            terms = self.known.draw(self.rng.next_double(self.rng.state))
+            for k in range(self.known.terms.shape[1]):
+                if terms[k] >= 0:
+                    self.toggle(terms[k])
+        return move < self.moves
 
     cdef void find_moves(self) noexcept nogil:
         """List the moves that may die, and mark the joint ones that may be born."""
@@ -275,18 +319,21 @@ cdef class Process:
         for i in range(self.deaths):
             rates[self.dying[i]] = self.unit * self.pace[self.dying[i]]
             self.total += rates[self.dying[i]]
+        rates[self.moves] = self.unit * self.redraw + 1e-300
+        rates[self.moves + 1] = self.unit * self.dart * self.known.has_model()
+        self.total += rates[self.moves] + rates[self.moves + 1]
 
     cdef Py_ssize_t choose(self, double uniform) noexcept nogil:
         """A move, with a chance in proportion to its rate."""
         cdef const double* rates = &self.rates[0]
         cdef double part, left = uniform * self.total * (1 - 1e-12)
         cdef Py_ssize_t t = 0
-        while t + 4 < self.moves:
+        while t + 4 <= self.moves:
             part = lane_sum(load(rates + t))
             if left < part:
                 break
             left, t = left - part, t + 4
-        while left >= rates[t] and t + 1 < self.moves:
+        while left >= rates[t] and t < self.moves + (rates[self.moves + 1] > 0):
             left, t = left - rates[t], t + 1
         return t
 
@@ -356,36 +403,32 @@ cdef class Integrals:
 
 
 def run_process(
-    target, moves, start, double duration, const double[:, :, ::1] picks,
-    const double[:, ::1] uniforms, followed, Py_ssize_t stride,
+    target, moves, start, Py_ssize_t batches, Py_ssize_t length, followed, Py_ssize_t stride, rng
 ):
-    cdef Process state = Process(target, moves, start)
+    cdef Py_ssize_t batch, step = 0, steps = batches * length
+    cdef Process state = Process(target, moves, start, rng)
     cdef Integrals sums = Integrals(
-        len(picks), len(start), len(moves.pace), followed, len(uniforms) // stride + 1
+        batches, len(start), len(moves.pace), followed, 2 * steps // stride + 1
     )
-    cdef Py_ssize_t batch, stretch, step = 0
-    cdef double wait, jumps, stay, left
+    cdef bint is_live = False
+    cdef double stay
     with nogil:
-        for stretch in range(picks.shape[0] * picks.shape[1]):
-            batch, left = stretch // picks.shape[1], duration
-            state.choose_live(&picks[batch, stretch % picks.shape[1], 0])
-            while left > 0 and step < uniforms.shape[0]:
-                state.find_rates()
-                wait = min(max(state.unit / state.total, 1e-300), 1e260)
-                jumps = -expm1(-left / wait)
-                stay = wait * jumps * state.supported[state.size]
-                sums.add(state, batch, stay, jumps / state.total if state.total > 0 else 0)
-                if step % stride == stride // 2:
-                    sums.keep(state, batch, stay * stride)
-                left += wait * log1p(-uniforms[step, 0])
-                if left > 0:
-                    state.make(state.choose(uniforms[step, 1]))
-                step += 1
-            sums.hand_in(state, batch)
+        while step < steps or is_live:
+            if not is_live:
+                state.choose_live()
+            state.find_rates()
+            batch = min(step // length, batches - 1)
+            stay = max(state.unit / state.total, 1e-300) * state.supported[state.size]
+            sums.add(state, batch, stay, 1 / state.total)
+            if step % stride == stride // 2 and step < 2 * steps:
+                sums.keep(state, batch, stay * stride)
+            is_live, step = state.make_a_move(), step + 1
+            if not is_live or step % length == 0:
+                sums.hand_in(state, batch)
     return Stretches(
         np.array(state.model, dtype=bool),
         *map(np.asarray, [sums.steps, sums.times, sums.inclusion]),
-        np.subtract(sums.flows, sums.deaths),
+        np.subtract(sums.flows, sums.deaths).clip(0),
         *map(np.asarray, [sums.deaths, sums.exposure, sums.products]),
         np.asarray(sums.models)[:sums.kept].view(bool),
         np.asarray(sums.weights)[:sums.kept],

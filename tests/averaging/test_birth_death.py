@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import refimpl as ri
+from refimpl.averaging.sampling.birth_death import _BirthDeath
+from refimpl.averaging.space import pack
 from refimpl.model_priors import DPP, BetaBinomial, Dilution, Uniform
 from refimpl.model_priors.base import Geometry
 from refimpl.priors import EmpiricalBayes
@@ -50,12 +52,28 @@ CASES = {
 }
 
 
+@pytest.fixture
+def darts(monkeypatch):
+    """Runs this easy would never dart. This gives them an exact fit's best models to dart among."""
+    advance = _BirthDeath.advance
+
+    def among(exact):
+        def darting(self, state, *rest):
+            state.darts = self.darts_among(pack(exact.fitted.posterior.top(12)[0]))
+            return advance(self, state, *rest)
+
+        monkeypatch.setattr(_BirthDeath, "advance", darting)
+
+    return among
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_the_twins_take_the_same_steps(case, monkeypatch):
+def test_the_twins_take_the_same_steps(case, darts, monkeypatch):
     # The two trees name different leaves for a merge, and those suggest the joint moves.
     tree = Geometry.tree
     monkeypatch.setattr(Geometry, "tree", lambda self, _: tree(self, "cython"))
     formula, data, options = CASES[case]
+    darts(ri.bma(formula, data, **options))
     fast, slow = (
         ri.bma(formula, data, backend=b, **options, **CAPPED) for b in ("cython", "reference")
     )
@@ -63,13 +81,14 @@ def test_the_twins_take_the_same_steps(case, monkeypatch):
     assert_array_equal(fast.fitted.posterior.models, slow.fitted.posterior.models)
 
 
+@pytest.mark.parametrize("darting", [False, True])
 @pytest.mark.parametrize("case", CASES)
-def test_sampling_agrees_with_enumeration(case):
+def test_sampling_agrees_with_enumeration(case, darting, darts):
     formula, data, options = CASES[case]
-    exact, fit = (
-        ri.bma(formula, data, **options),
-        ri.bma(formula, data, method="mcmc", rng=1, **options),
-    )
+    exact = ri.bma(formula, data, **options)
+    if darting:
+        darts(exact)
+    fit = ri.bma(formula, data, method="mcmc", rng=1, **options)
     assert fit.converged
     assert fit.inclusion_error.max() <= 0.002
     assert ((fit.inclusion - exact.inclusion).abs() <= 4.5 * fit.inclusion_error + 2e-4).all()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -10,9 +11,18 @@ from typing import Any
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._kernels.birth_death_python import LiveMoves, Stretches, Target, run_process
+from refimpl._kernels.birth_death_python import (
+    NO_DARTS,
+    PICKS,
+    Darts,
+    LiveMoves,
+    Stretches,
+    Target,
+    run_process,
+)
 from refimpl._kernels.table_python import Table
-from refimpl._types import Bools, Floats, Ints
+from refimpl._types import Array, Bools, Floats, Ints
+from refimpl.averaging.enumeration.listing import log_weights
 from refimpl.averaging.posterior import Run
 from refimpl.averaging.sampling.chains import ROUND, Batch, Controls, Sampled, average_chains
 from refimpl.averaging.sampling.experience import Experience
@@ -20,14 +30,16 @@ from refimpl.averaging.sampling.starts import plan_chains
 from refimpl.averaging.sampling.subsets import busy_moves
 from refimpl.averaging.scoring.gaussian import GaussianScorer
 from refimpl.averaging.scoring.tabulate import tabulate
-from refimpl.averaging.space import Space, pack
+from refimpl.averaging.space import Space, pack, padded, unpack
 from refimpl.core import costs
 from refimpl.reference.linkage import clusters
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _LONGEST = 64  # the longest batch, in units of the first
-_SHORTEST = 256  # steps in a batch
+_SHORTEST = 64  # steps in a batch
 _RESTARTS = 1 / 4  # the time spent in drawing the live terms afresh, over the time in steps
+_DARTS = 3  # for each time that the live terms are drawn afresh, while the model is a known one
+_KNOWN, _MOST_KNOWN = 64, 4096  # models to dart among: for each round so far, and at most
 
 
 @dataclass
@@ -40,23 +52,15 @@ class _ChainState:
     shared: Experience
     """What all the chains knew when they last met."""
     known: Experience
-    steps_in_a_unit: float
-    """A running mean of the steps in a unit of time."""
-    lately: Floats
-    """Each term's probability in the last batch."""
+    darts: Darts = NO_DARTS
     tasks: int = 0
     used_subsets: bool = False
-
-
-def _confer(states: list[_ChainState]) -> None:
-    shared = states[0].shared.pooled([state.known for state in states])
-    for state in states:
-        state.shared, state.known = shared, shared.copy()
 
 
 @dataclass(frozen=True)
 class _BirthDeath:
     target: Target
+    space: Space
     scorer: GaussianScorer
     most_steps: int
     least_time: float
@@ -69,6 +73,30 @@ class _BirthDeath:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "idle_caches": []}
 
+    def confer(
+        self,
+        states: list[_ChainState],
+        shortfall: float,
+        sample: Callable[[], tuple[Array, Floats]],
+    ) -> None:
+        """Pool what the chains know. Renew the darts whenever the run has doubled in length, if it
+        has far enough to go to repay that."""
+        shared = states[0].shared.pooled([state.known for state in states])
+        ranks, residuals = zip(*(state.extent for state in states), strict=True)
+        darts, rounds = states[0].darts, states[0].tasks
+        if rounds > 1 and rounds.bit_count() == 1 and shortfall > (1.5 if len(darts.shares) else 4):
+            models, weights = sample()
+            commonest = np.argsort(-weights, kind="stable")[: min(_KNOWN * rounds, _MOST_KNOWN)]
+            darts = self.darts_among(models[commonest])
+        for state in states:
+            state.shared, state.known, state.darts = shared, shared.copy(), darts
+            state.extent = max(ranks), min(residuals)
+
+    def darts_among(self, models: Array) -> Darts:
+        logs = log_weights(self.space, self.scorer, models)
+        shares = np.exp(logs - np.logaddexp.reduce(logs))
+        return Darts(padded(unpack(models, self.space.terms)), shares)
+
     def advance(
         self, state: _ChainState, rng: np.random.Generator, followed: Ints, length: int
     ) -> tuple[_ChainState, list[Batch]]:
@@ -78,24 +106,21 @@ class _BirthDeath:
         with suppress(IndexError):
             target.cache.update(self.idle_caches.pop())
         if state.tasks.bit_count() <= 1:
-            every = LiveMoves(np.ones((2, p)), known.joint, known.paces)
-            steps = min(int(state.steps_in_a_unit * (8 if state.tasks else 16)), self.most_steps)
+            rate = known.steps_in_a_unit(1) if state.tasks else 4 + 2 * state.model.sum()
+            steps = min(int(rate * (8 if state.tasks else 16)), self.most_steps)
+            every = LiveMoves(np.ones((2, p)), known.joint, known.paces, steps / 4)
             numbers = np.arange(len(known.joint))
-            self.run(state, target, every, numbers, (1, 1), steps, followed[:0], rng)
+            self.run(state, target, every, numbers, 1, steps, followed[:0], rng)
         state.tasks += 1
 
         moves, numbers = busy_moves(known, followed)
-        moves, steps, stretches = self.plan(state, moves, length)
-        done = self.run(state, target, moves, numbers, (ROUND, stretches), steps, followed, rng)
+        moves, steps = self.plan(state, moves, length)
+        done = self.run(state, target, moves, numbers, ROUND, steps, followed, rng)
         self.idle_caches.append(target.cache)
-        lately = np.vstack([state.lately, done.inclusion / (done.times[:, None] + 1e-300)])
-        state.lately = lately[-1]
-        known.notice(np.minimum(lately[1:], lately[:-1]))
         return state, _as_batches(done, moves.joint, followed)
 
-    def plan(self, state: _ChainState, some: LiveMoves, length: int) -> tuple[LiveMoves, int, int]:
-        """The moves (of every term, unless that costs twice as much), a batch's steps, and the
-        stretches that it has."""
+    def plan(self, state: _ChainState, some: LiveMoves, length: int) -> tuple[LiveMoves, int]:
+        """The moves (of every term, unless that costs twice as much), and a batch's steps."""
         inclusion, (columns, rows) = state.known.probabilities, self.target.columns.shape
         shares = some.chances * [1 - inclusion, inclusion]
         absent, present = shares[:, self.target.owners].sum(axis=1)
@@ -103,14 +128,18 @@ class _BirthDeath:
         rows *= self.target.gram is None
         cost = costs.birth_death_step(absent + present + joint, rows, present)
         whole = costs.birth_death_step(columns + joint, 0, size)
+        chances = np.ceil(some.chances * PICKS) / PICKS
         if 2 * cost > whole:
-            some, cost = some._replace(chances=np.ones_like(some.chances)), whole
+            chances, cost = np.ones_like(chances), whole
         state.used_subsets |= cost < whole
-        least = max(int(self.least_time * state.steps_in_a_unit), _SHORTEST)
+        rate = state.known.steps_in_a_unit(chances[1])
+        least = max(int(self.least_time * rate), _SHORTEST)
         most = max(int(2 * costs.TASK_SECONDS / ROUND / cost), 16)
         steps = min(least * length, most, self.most_steps)
-        restart = costs.birth_death_restart(columns, absent + size, rows, size)
-        return some, steps, 1 + int(_RESTARTS * steps * cost / restart) * (cost < whole)
+        stretch = costs.birth_death_restart(columns, absent + size, rows, size) / cost / _RESTARTS
+        dart_rate = _DARTS * rate / stretch
+        stretch = min(stretch if cost < whole else np.inf, steps)
+        return LiveMoves(chances, some.joint, some.pace, stretch, state.darts, dart_rate), steps
 
     def run(
         self,
@@ -118,26 +147,21 @@ class _BirthDeath:
         target: Target,
         moves: LiveMoves,
         numbers: Ints,
-        shape: tuple[int, int],
+        batches: int,
         steps: int,
         followed: Ints,
         rng: np.random.Generator,
     ) -> Stretches:
-        """Update the state by batches of about `steps` steps. `shape` is batches by stretches.
-
-        `numbers` are those of the joint moves among all that are known.
-        """
+        """Update the state by some batches. `numbers` are the joint moves' among all known."""
         scorer, p = self.scorer, len(state.model)
-        time = steps / state.steps_in_a_unit
         while True:
             if state.extent not in self.tables:
                 table = tabulate(scorer.prior, scorer.setting, *state.extent, scorer.backend)
                 self.tables[state.extent] = table
             target = replace(target, table=self.tables[state.extent])
-            uniforms = rng.random((*shape, p)), rng.random((shape[0] * (4 * steps + 16), 2))
             stride = steps // 48 | 1  # an odd one keeps models of both odd and even size
             done = twin(run_process, scorer.backend)(
-                target, moves, state.model, time / shape[1], *uniforms, followed, stride
+                target, moves, state.model, batches, steps, followed, stride, rng
             )
             state.model = done.model
             if done.least_residual <= RANK_TOLERANCE**2:
@@ -152,10 +176,6 @@ class _BirthDeath:
         births[:p] *= moves.chances[0] / moves.chances[1]
         known.births[places] += births
         known.exposure[places] += done.exposure
-        rate = max(done.steps.mean() / time, 0.25)
-        state.steps_in_a_unit += (rate - state.steps_in_a_unit) / (
-            1 + (1 + 4 * state.tasks) / shape[0]
-        )
         return done
 
     def extent_for(self, done: Stretches, rank: int, least: float) -> tuple[int, float]:
@@ -227,12 +247,9 @@ def sample_gaussian(
     most_steps = max(1, (max_steps or 2**62) // (2 * ROUND * len(starts)))
     # Models that the first two rounds never meet may hold about 3 / time of the probability.
     least_time = 3 / tolerance / (2 * ROUND * len(starts))
-    sampler = _BirthDeath(target, scorer, most_steps, least_time, {extent: table})
+    sampler = _BirthDeath(target, space, scorer, most_steps, least_time, {extent: table})
     known = Experience.start(space.terms, joint)
-    states = [
-        _ChainState(one, extent, known, known.copy(), 4 + 2 * one.sum(), 0.0 * one)
-        for one in starts
-    ]
+    states = [_ChainState(one, extent, known, known.copy()) for one in starts]
     scorer = replace(scorer, size=min(scorer.size, max(16, starts[0, space.owners].sum())))
     rounds = None if max_steps else costs.ROUNDS
     budget = max_steps or 2**62
@@ -247,7 +264,7 @@ def sample_gaussian(
         tolerance,
         rounds,
         _LONGEST,
-        _confer,
+        sampler.confer,
     )
     # A term that was never live leaves no trace in its error. The surveys showed it to be light.
     unseen = tolerance / 10 * any(state.used_subsets for state in states) * (space.log_in > -np.inf)

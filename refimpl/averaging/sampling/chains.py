@@ -53,6 +53,10 @@ Advance: TypeAlias = Callable[[Any, np.random.Generator, Ints, int], tuple[Any, 
 """Takes a chain's state, a generator, the terms to follow and a batch's length. Runs for a
 fraction of a second, and returns the new state and any finished batches: as many for each chain."""
 
+Confer: TypeAlias = Callable[[list[Any], float, Callable[[], tuple[Array, Floats]]], None]
+"""Takes the chains' states, their largest error over the target, and a function that gives the
+distinct models so far with their weights. It updates the states."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sampled(Posterior):
@@ -93,7 +97,7 @@ def average_chains(
     target: float = STANDARD_ERROR,
     max_rounds: int | None = None,
     longest: int = 1,
-    confer: Callable[[list[Any]], None] = lambda states: None,
+    confer: Confer | None = None,
 ) -> Sampled:
     """Advance a chain from each state, in rounds, until `target` is met or a budget ends.
 
@@ -111,7 +115,6 @@ def average_chains(
                 steps += sum(batch.steps for batch in batches)
                 chain.extend(batches, length)
             rounds += 1
-            confer(states)
             spent = max(steps / budget, rounds / (max_rounds or np.inf))
             if rounds == 1 or rounds >= next_look or spent >= 1:
                 # The terms most in doubt have the largest errors, so the rest wait for the end.
@@ -128,8 +131,10 @@ def average_chains(
                 progress = max(shown, min(1, target / max(worst, target)) ** 2, spent)
                 show(progress - shown)
                 shown = progress
+            if confer:
+                confer(states, worst / target, partial(_distinct, chains))
 
-    models, weights = _distinct([batch for chain in chains for batch in chain.settled()])
+    models, weights = _distinct(chains)
     affordable = max(2**10, costs.MOMENTS_SECONDS / scorer.seconds)
     kept, shares = thin(weights, int(min(affordable, 2**8 + 0.25 / target**2)))
     _, mean, variance = coefficient_moments(space, scorer, models[kept], shares, run)
@@ -299,7 +304,8 @@ def _ratio(sums: Floats, time: Floats) -> tuple[Floats, Floats]:
     return estimate, np.sqrt(variance) * (1 + _SKEW_ALLOWANCE * skewness) / time.sum()
 
 
-def _distinct(batches: list[Batch]) -> tuple[Array, Floats]:
+def _distinct(chains: list[_Chain]) -> tuple[Array, Floats]:
+    batches = [batch for chain in chains for batch in chain.settled()]
     models = np.concatenate([batch.models for batch in batches])
     weights = np.concatenate([batch.weights for batch in batches])
     models, weights = models[weights > 0], weights[weights > 0]
