@@ -2,8 +2,8 @@
 #
 # The reference orthogonalises X, then makes whole matrices of coordinates and residuals. Here 16
 # draws at a time sit in the lanes of four vectors, and go from means to coefficients and squared
-# residual while they are in cache. That is still summed from explicit residuals: the shortcut
-# |mu|^2 - |Q'mu|^2 loses every digit when the submodel is nearly exact.
+# residual while they are in cache. That residual is |mu|^2 - |Q'mu|^2, unless the submodel is so
+# nearly exact that the difference would lose digits. Then it is summed from explicit residuals.
 
 import numpy as np
 
@@ -12,12 +12,23 @@ from refimpl.reference.tolerance import RANK_TOLERANCE
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from refimpl._kernels.dense cimport dot
+from refimpl._kernels.dense cimport add_multiple, dot
 from refimpl._kernels.simd cimport load, splat, store, vec
 from refimpl._kernels.span cimport Span, invert, push
 
 cdef enum:
     BLOCK = 16
+
+cdef double LEAST_SHARE = 1e-3  # a residual with less of the squared length is formed in full
+
+
+cdef inline double normalize(const double* column, double* unit, Py_ssize_t n) noexcept nogil:
+    """Return the column's length. A column of zeros stays so."""
+    cdef Py_ssize_t i
+    cdef double length = sqrt(dot(column, column, n)), scale = 1 / length if length else 0
+    for i in range(n):
+        unit[i] = column[i] * scale
+    return length
 
 
 cdef class Basis:
@@ -35,15 +46,8 @@ cdef class Basis:
 
     cdef double add(self, const double* column) noexcept nogil:
         """Return the column's length, or 0 if it is redundant."""
-        cdef Py_ssize_t i
-        cdef double length = sqrt(dot(column, column, self.span.length))
-        if length == 0:
-            return 0
-        cdef double scale = 1 / length
-        cdef double* unit = &self.unit[0]
-        for i in range(self.span.length):
-            unit[i] = column[i] * scale
-        return length if push(&self.span, unit) else 0
+        cdef double length = normalize(column, &self.unit[0], self.span.length)
+        return length if push(&self.span, &self.unit[0]) else 0
 
 
 cdef inline void combine(
@@ -73,19 +77,15 @@ cdef inline void combine(
         i += 2
 
 
-cdef inline void squared_distances(
-    const double* A, const double* B, Py_ssize_t rows, double* out
-) noexcept nogil:
-    """out = ((A - B) ** 2).sum(axis=0)"""
+cdef inline void sum_squares(const double* A, Py_ssize_t rows, double* out) noexcept nogil:
+    """out = (A ** 2).sum(axis=0)"""
     cdef Py_ssize_t i, v
     cdef vec total[4]
-    cdef vec gap
     for v in range(4):
         total[v] = splat(0.0)
     for i in range(rows):
         for v in range(4):
-            gap = load(A + i * BLOCK + 4 * v) - load(B + i * BLOCK + 4 * v)
-            total[v] = total[v] + gap * gap
+            total[v] = total[v] + load(A + i * BLOCK + 4 * v) * load(A + i * BLOCK + 4 * v)
     for v in range(4):
         store(out + 4 * v, total[v])
 
@@ -111,11 +111,13 @@ def project_gaussian(X, const double[:, :] mu):
 
     beta_array, squares_array = np.empty((k, padded)), np.empty(padded)
     cdef double[:, ::1] beta = beta_array, work = np.zeros((2 * (n + k + 1), BLOCK))
+    cdef double[BLOCK] whole, inside
+    cdef bint cancels
     cdef double[::1] squares = squares_array
-    cdef double* means = &work[0, 0]
-    cdef double* fitted = &work[n, 0]
-    cdef double* coordinates = &work[2 * n, 0]
-    cdef double* coefficients = &work[2 * n + k, 0]
+    cdef double* means = &work[0, (64 - <size_t> &work[0, 0] % 64) // 8]  # on a cache line
+    cdef double* fitted = means + n * BLOCK
+    cdef double* coordinates = fitted + n * BLOCK
+    cdef double* coefficients = coordinates + k * BLOCK
     with nogil:
         while first < draws:
             width = min(BLOCK, draws - first)
@@ -126,8 +128,16 @@ def project_gaussian(X, const double[:, :] mu):
                     for j in range(width):
                         means[i * BLOCK + j] = mu[i, first + j]
             combine(basis.span.Q, 1, n, rank, n, means, coordinates)
-            combine(basis.span.Q, n, 1, n, rank, coordinates, fitted)
-            squared_distances(means, fitted, n, &squares[first])
+            sum_squares(means, n, whole)
+            sum_squares(coordinates, rank, inside)
+            cancels = False
+            for j in range(width):
+                squares[first + j] = whole[j] - inside[j]
+                cancels |= squares[first + j] < LEAST_SHARE * whole[j]
+            if cancels:
+                combine(basis.span.Q, n, 1, n, rank, coordinates, fitted)
+                add_multiple(fitted, -1, means, n * BLOCK)
+                sum_squares(fitted, n, &squares[first])
             combine(&solver[0, 0], k + 1, 1, k, rank, coordinates, coefficients)
             for j in range(k):
                 memcpy(&beta[j, first], coefficients + j * BLOCK, BLOCK * sizeof(double))
@@ -153,15 +163,27 @@ def new_directions(
     cdef Basis basis = Basis(n, chosen.shape[0] + widest)
     result = np.empty((offered.shape[0], n))
     cdef double[:, ::1] directions = result
+    cdef Span own = basis.span
     with nogil:
         for j in range(chosen.shape[0]):
             basis.add(&columns[chosen[j], 0])
         rank = basis.span.rank
+        for j in range(offered.shape[0]):
+            normalize(&columns[offered[j], 0], &directions[j, 0], n)
+    if rank:
+        Q = np.asarray(basis.Q)[:rank]
+        result -= result @ Q.T @ Q
+    with nogil:
+        # That leaves a term's own earlier columns; or all again, if much of the column cancels.
+        own.Q, own.tolerance = own.Q + rank * n, 0.01
         for term in range(starts.shape[0] - 1):
-            basis.span.rank = rank
+            own.rank = 0
             for j in range(starts[term], starts[term + 1]):
-                if basis.add(&columns[offered[j], 0]):
-                    memcpy(&directions[j, 0], &basis.Q[basis.span.rank - 1, 0], n * sizeof(double))
-                else:
-                    memset(&directions[j, 0], 0, n * sizeof(double))
+                basis.span.rank = rank + own.rank
+                if not push(&own, &directions[j, 0]):
+                    if not push(&basis.span, &directions[j, 0]):
+                        memset(&directions[j, 0], 0, n * sizeof(double))
+                        continue
+                    own.rank += 1
+                memcpy(&directions[j, 0], own.Q + (own.rank - 1) * n, n * sizeof(double))
     return result

@@ -46,11 +46,12 @@ def test_gaussian_twins_agree_with_fractions(twin, k, eps):
     assert_allclose(fast_miss, miss.astype(float), rtol=1e-7)
 
 
-def test_a_tiny_miss_keeps_its_digits():
+@pytest.mark.parametrize(("size", "error"), [(1e-8, 1e-6), (1e-3, 1e-11), (0.2, 1e-11)])
+def test_a_tiny_miss_keeps_its_digits(size, error):
     X, rng = copies(1), np.random.default_rng(1)
-    mu = X @ rng.normal(size=(5, 3)) + 1e-8 * rng.normal(size=(11, 3))
+    mu = X @ rng.normal(size=(5, 3)) + size * rng.normal(size=(11, 3))
     miss = projection.project_gaussian(exact(X), exact(mu))[1].astype(float)
-    assert_allclose(kernel.project_gaussian(X, np.asfortranarray(mu))[1], miss, rtol=1e-6)
+    assert_allclose(kernel.project_gaussian(X, np.asfortranarray(mu))[1], miss, rtol=error)
 
 
 def test_more_columns_than_rows():

@@ -46,10 +46,11 @@ class LeastSquaresGain:
         # subtraction, which fails for a near copy; and a wide term has more to be orthogonal to.
         inside = (projector.columns @ basis.T)[offer.columns]
         left = 1 - np.einsum("ij,ij->i", inside, inside)
-        explained = (residual @ projector.columns.T)[:, offer.columns]
-        explained /= np.sqrt(np.maximum(left, _NEAR_COPY))
+        directions = projector.columns[offer.columns]
+        directions /= np.sqrt(np.maximum(left, _NEAR_COPY))[:, None]
         hard = (widths > 1) | (left[offer.starts[:-1]] < _NEAR_COPY)
         if hard.any():
             at, starts = np.repeat(hard, widths), np.r_[0, np.cumsum(widths[hard])]
-            explained[:, at] = residual @ projector.directions(chosen, offer.columns[at], starts).T
+            directions[at] = projector.directions(chosen, offer.columns[at], starts)
+        explained = residual @ directions.T
         return np.square(explained, out=explained)
