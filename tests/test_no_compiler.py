@@ -25,6 +25,7 @@ logistic = ri.bma("type ~ glu + bmi", pima, family="binomial", **plain)
 str(ri.project(logistic, ["glu"], clusters=2, **plain).summary())
 str(ri.select(fit, cv=2, **plain).project(2).summary())
 ri.dpp.LEnsemble(np.eye(3)).sample(2, rng=0, **plain)
+assert len(ri.dpp.LEnsemble(np.eye(300)).given_size(2).greedy_map(**plain)) == 2
 assert ri.theorems.normalization.prove().proved
 print(round(fit.inclusion["x4"], 4))
 """

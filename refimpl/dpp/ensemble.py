@@ -19,6 +19,7 @@ from refimpl._types import Backend, Floats, Ints, Seed
 from refimpl.dpp.arrays import log_of, real_array
 from refimpl.dpp.direct import few_draws
 from refimpl.dpp.factor import KernelFactor
+from refimpl.dpp.greedy import search_matrix
 from refimpl.dpp.matrix import KernelMatrix
 from refimpl.dpp.state import EnsembleState
 from refimpl.errors import InputError
@@ -103,10 +104,9 @@ class LEnsemble:
 
     def given_size(self, k: int) -> LEnsemble:
         """The k-DPP: this law given that exactly k items are drawn."""
-        k, matrix = require_count("k", k, 0), self._matrix
-        unfactored = matrix and self._size is None and "factor" not in vars(matrix)
-        if matrix and unfactored and k <= len(matrix.L) and matrix.greedy(k) is not None:
-            law = copy(self)  # the search has found k independent items, so the rank allows k
+        k = require_count("k", k, 0)
+        if self._matrix and self._size is None and self._matrix.allows(k):
+            law = copy(self)
             law._size = k
             return law
         if k > self.rank:
@@ -197,14 +197,14 @@ class LEnsemble:
         M[state.included, state.included] = 1
         return M
 
-    def greedy_map(self) -> Ints:
+    def greedy_map(self, *, backend: Backend = "cython") -> Ints:
         """A likely set: add the item of largest gain, and stop at the most probable size.
 
         Finding the most probable set is NP-hard, and this may miss it. The method is that of Chen,
         Zhang and Zhou (2018).
         """
-        found = self._matrix.greedy(self._size) if self._matrix else None
-        return self.state.greedy() if found is None else found
+        found = self._matrix.greedy(self._size, backend) if self._matrix else None
+        return self.state.greedy(backend) if found is None else found
 
     def sample(
         self, n: int = 1, rng: Seed = None, *, backend: Backend = "cython", n_jobs: int = -1
@@ -244,6 +244,27 @@ class LEnsemble:
         if len(unique := np.unique(items)) < len(items):
             raise InputError(f"{name} lists an item twice. A subset holds each item once.")
         return unique.astype(np.intp)
+
+
+def greedy_map(L: ArrayLike, k: int | None = None, *, backend: Backend = "cython") -> Ints:
+    """The set of ``LEnsemble(L).given_size(k).greedy_map()``, without a copy of L.
+
+    It reads and checks only the diagonal and parts of the rows that it takes, so it is far quicker
+    for a few items of many. Without `k`, it stops where the probability would fall.
+
+    Examples
+    --------
+    >>> import refimpl as ri
+    >>> ri.dpp.greedy_map([[3, 3, 0], [3, 3, 0], [0, 0, 2]], 2).tolist()
+    [0, 2]
+    """
+    k = None if k is None else require_count("k", k, 0)
+    if isinstance(L, np.ndarray) and L.dtype.kind == "f" and L.shape == L.shape[:1] * 2 != ():
+        found = search_matrix(np.asarray(L, dtype=float), k, backend)
+        if found is not None:
+            return found
+    law = LEnsemble(L)  # which names any fault, and resolves near copies
+    return (law if k is None else law.given_size(k)).greedy_map(backend=backend)
 
 
 def log_size_weights(size_prior: ArrayLike, log_totals: Floats, n_items: int) -> Floats:

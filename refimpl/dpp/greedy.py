@@ -1,62 +1,34 @@
-"""Greedy search for a likely set: add, again and again, the item that multiplies det L_S most.
-
-That factor is the item's pivot, so the search is a Cholesky factorization with pivoting (Chen,
-Zhang and Zhou, 2018). Both routines return the items in order, with the logs of their pivots.
-"""
+"""The greedy search for a likely set. Both routines give its items and the logs of their pivots."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from refimpl._types import Floats, Ints
+from refimpl._backend import twin
+from refimpl._kernels.greedy_python import pivot_items
+from refimpl._types import Backend, Floats, Ints
 from refimpl.reference.tolerance import RANK_TOLERANCE
-
-_SOUND = 1e-4
-"""A pivot above this share of its diagonal entry is no rounding error, even in single precision."""
-_WIDEST = 128
-"""The most items among which one round searches."""
 
 
 def by_cholesky(
-    diagonal: Floats, entries: Callable[[Ints, Ints | None], Floats], most: int, least: float
+    A: Floats, features: bool, most: int, least: float, backend: Backend
 ) -> tuple[Ints, Floats] | None:
-    """At most `most` items with pivots above `least`; None if rounding may have decided one.
-
-    `entries(rows, columns)` reads L, with None for every column. Pivots only fall. So LAPACK can
-    search the items with the largest pivots alone, until one that was left out might be next. Then
-    a matrix product brings all the others up to date.
-    """
-    from scipy.linalg import blas, lapack
-
-    pivots, factor = diagonal.copy(), np.empty((min(most, 64 if least else most), len(diagonal)))
-    path, gains, done, width = np.empty(most, dtype=np.intp), np.empty(most), 0, _WIDEST
-    while done < most and pivots.max() > least:
-        width = min(width, 8 * (most - done), _WIDEST, len(pivots))
-        order = np.argpartition(-pivots, min(width, len(pivots) - 1))
-        best, bound = np.sort(order[:width]), pivots[order[width:][:1]].max(initial=least)
-        known = factor[:done, best]
-        schur = entries(best, best) - known.T @ known
-        R, picks, count, _ = lapack.dpstrf(schur.T, tol=bound, lower=True, overwrite_a=True)
-        count = min(max(count, 1), most - done)
-        new, R = best[picks[:count] - 1], R[:count, :count].T
-        if not (R.diagonal() ** 2 > _SOUND * diagonal[new]).all():
-            return None
-        start, done = done, done + count
-        path[start:done], gains[start:done] = new, R.diagonal() ** 2
-        if done == most:
+    """As `pivot_items`, but None too if `least` is 0 and there are fewer than `most` items."""
+    room = min(most, 64) if least else most  # a search that may stop early starts in little memory
+    while found := twin(pivot_items, backend)(A, features, room, least):
+        if len(found[0]) == most or (least and len(found[0]) < room):
+            return found[0], np.log(found[1])
+        if len(found[0]) < room:
             break
-        if done > len(factor):
-            factor = np.vstack([factor[:start], np.empty((done, len(diagonal)))])
-        rows = np.matmul(factor[:start, new].T, factor[:start], out=factor[start:done])
-        np.subtract(entries(new, None), rows, out=rows)
-        blas.dtrmm(1, lapack.dtrtri(R)[0], rows.T, side=1, overwrite_b=True)  # inv(R') @ rows
-        pivots -= np.einsum("ij,ij->j", rows, rows)
-        if (pivots < -_SOUND * diagonal).any() or (pivots[new] > _SOUND * diagonal[new]).any():
-            return None  # L is not symmetric and positive semidefinite
-        pivots[new], width = 0, 8 * count
-    return (path[:done], np.log(gains[:done])) if least or done == most else None
+        room = min(most, 4 * room)
+    return None
+
+
+def search_matrix(L: Floats, size: int | None, backend: Backend) -> Ints | None:
+    """The greedy set of this size, or of the best size; None if only a factor of L can tell."""
+    most, least = (len(L), 1.0) if size is None else (size, 0.0)
+    found = by_cholesky(L, False, most, least, backend) if most <= len(L) else None
+    return None if found is None else np.sort(found[0])
 
 
 def by_gram_schmidt(

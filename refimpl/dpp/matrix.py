@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from refimpl._types import Floats, Ints
+from refimpl._backend import KernelsNotBuilt
+from refimpl._types import Backend, Ints
 from refimpl.dpp.arrays import real_array
 from refimpl.dpp.factor import KernelFactor
 from refimpl.dpp.features import square_root
-from refimpl.dpp.greedy import by_cholesky
+from refimpl.dpp.greedy import search_matrix
 from refimpl.errors import InputError
 
 _FACTORED_AT_ONCE = 256
@@ -27,7 +28,7 @@ class KernelMatrix:
     def __init__(self, given: ArrayLike) -> None:
         L = real_array("L", given, 2)
         self.L, self.single = L.copy(), np.asarray(given).dtype == np.float32
-        self._searches: dict[int | None, Ints | None] = {}
+        self._searches: dict[tuple[int | None, Backend], Ints | None] = {}
         if len(L) > _FACTORED_AT_ONCE and L.shape[0] == L.shape[1]:
             step = -(-len(L) // _SPOT_CHECKED)
             with suppress(InputError):
@@ -39,16 +40,15 @@ class KernelMatrix:
     def factor(self) -> KernelFactor:
         return KernelFactor.of_kernel(self.L, self.single)
 
-    def greedy(self, size: int | None) -> Ints | None:
-        """The greedy set of this size, or of the best size; None if only the factor can tell."""
-        if size not in self._searches:
-            most, least = (len(self.L), 1.0) if size is None else (size, 0.0)
-            found = by_cholesky(self.L.diagonal(), self._entries, most, least)
-            self._searches[size] = None if found is None else found[0]
-        path = self._searches[size]
-        return None if path is None else np.sort(path)
+    def greedy(self, size: int | None, backend: Backend) -> Ints | None:
+        """What `search_matrix` finds."""
+        if (size, backend) not in self._searches:
+            self._searches[size, backend] = search_matrix(self.L, size, backend)
+        found = self._searches[size, backend]
+        return None if found is None else found.copy()
 
-    def _entries(self, rows: Ints, columns: Ints | None) -> Floats:
-        return (
-            self.L[rows] if columns is None else self.L.take(rows[:, None] * len(self.L) + columns)
-        )
+    def allows(self, size: int) -> bool:
+        """Whether a search finds so many independent items, which spares finding the rank."""
+        with suppress(KernelsNotBuilt):
+            return "factor" not in vars(self) and self.greedy(size, "cython") is not None
+        return False

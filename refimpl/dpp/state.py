@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from refimpl._kernels.spectral_python import Spectrum
-from refimpl._types import Floats, Ints
+from refimpl._types import Backend, Floats, Ints
 from refimpl.dpp.factor import KernelFactor
 from refimpl.dpp.greedy import by_cholesky, by_gram_schmidt
 
@@ -85,19 +85,14 @@ class EnsembleState:
             chosen[m] = taken.sum()
         return chosen
 
-    def greedy(self) -> Ints:
+    def greedy(self, backend: Backend) -> Ints:
         """The most probable of the sets that a greedy search passes through."""
         free, most = self.free, self.possible_sizes[-1] - len(self.included)
         # Pivots only fall, so with no size prior the first below 1 ends the search.
         log_least = 0 if self.log_size is None else -np.inf
         V, scale = free.features, np.exp(free.log_quality - free.log_scale)
-
-        def entries(rows: Ints, columns: Ints | None) -> Floats:
-            across = slice(None) if columns is None else columns
-            return (V[:, rows] * scale[rows]).T @ V[:, across] * scale[across]
-
         least = np.exp(min(log_least - 2 * free.log_scale, 1))
-        if found := by_cholesky(scale**2, entries, most, least):
+        if found := by_cholesky(V * scale, True, most, least, backend):
             path, gains = found[0], found[1] + 2 * free.log_scale
         else:
             path, gains = by_gram_schmidt(V, free.log_quality, most, log_least)

@@ -130,6 +130,7 @@ TABLE = {
     "enumeration.walk": Row(partial(average, method="enumerate"), 1e-6, sums_over_a_branch),
     "glm_fits.fit_models": Row(partial(full_rank, "binomial"), 1e-5),
     "glm_fits.log_likelihoods": Row(partial(full_rank, "binomial")),
+    "greedy.pivot_items": Row(lambda: ensemble().given_size(3).greedy_map()),
     "horseshoe.advance": Row(
         lambda: ri.horseshoe("y ~ a + b", table(), rng=0, n_jobs=1), 0.05, mean_coefficients
     ),

@@ -72,13 +72,13 @@ def greedy():
     F *= (rng.uniform(1, 1.3, 2000) / np.linalg.norm(F, axis=1))[:, None]
     squares = (x**2).sum(axis=1)
     kernels = {"random": F @ F.T, "Gaussian": np.exp(2 * x @ x.T - squares - squares[:, None])}
-    print("| `greedy_map`, N = 2,000 | k | set-up, ms | whole call | a NumPy loop |")
+    print("| `greedy_map`, N = 2,000 | k | the function, ms | through a law | a NumPy loop |")
     print("|---|--:|--:|--:|--:|")
     for name, L in kernels.items():
-        for k in 50, 200, 500, 1000:
-            setup = seconds(partial(ri.dpp.LEnsemble, L), 5)
+        for k in 1, 10, 50, 200, 500, 1000:
+            alone = seconds(partial(ri.dpp.greedy_map, L, k), 5)
             whole = seconds(lambda L=L, k=k: ri.dpp.LEnsemble(L).given_size(k).greedy_map(), 5)
-            times = setup, whole, seconds(partial(numpy_loop, L, k), 5)
+            times = alone, whole, seconds(partial(numpy_loop, L, k), 5)
             print(f"| {name} | {k} | {' | '.join(f'{1e3 * t:.3g}' for t in times)} |", flush=True)
 
 

@@ -29,13 +29,43 @@ def features(case):
     return V / np.linalg.norm(V, axis=0) * rng.uniform(1, 2.3, 300)
 
 
+@pytest.mark.parametrize("backend", ["cython", "reference"])
 @pytest.mark.parametrize("size", [None, 0, 1, 17, 90])
 @pytest.mark.parametrize("case", ["full rank", "low rank", "clustered", "graded"])
-def test_a_matrix_and_its_features_give_the_greedy_set(case, size):
+def test_a_matrix_and_its_features_give_the_greedy_set(case, size, backend):
     V = features(case)
     wanted = plain_search(V, size)
     for law in LEnsemble(V.T @ V), LEnsemble.from_features(V):
-        assert_array_equal((law if size is None else law.given_size(size)).greedy_map(), wanted)
+        sized = law if size is None else law.given_size(size)
+        assert_array_equal(sized.greedy_map(backend=backend), wanted)
+    assert_array_equal(ri.dpp.greedy_map(np.asfortranarray(V.T @ V), size, backend=backend), wanted)
+
+
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+@pytest.mark.parametrize("items", [1, 15, 16, 17, 300])
+def test_of_items_that_tie_the_first_are_taken(items, backend):
+    L = 2 * np.eye(items) + 1
+    assert ri.dpp.greedy_map(L, items // 2, backend=backend).tolist() == list(range(items // 2))
+    assert ri.dpp.greedy_map(L, backend=backend).tolist() == list(range(items))
+
+
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+@pytest.mark.parametrize(
+    ("L", "message"),
+    [
+        ([[3, np.nan], [np.nan, 2]], "missing or infinite"),
+        ([[3, 0], [0, np.inf]], "missing or infinite"),
+        ([[3, 0], [1, 2]], "symmetric"),
+        ([[3, 5], [5, 2]], "semidefinite"),
+        ([[3, 3], [3, 3]], "above the rank"),
+        ([[3]], "above the rank"),
+        ([[3, 0, 0], [0, 3, 0]], "square"),
+        ([3, 2], "must be a matrix"),
+    ],
+)
+def test_a_search_without_a_law_names_the_faults_that_it_reads(L, message, backend):
+    with pytest.raises(ri.InputError, match=message):
+        ri.dpp.greedy_map(np.array(L, dtype=float), 2, backend=backend)
 
 
 def test_near_copies_are_told_apart_where_a_matrix_cannot():
