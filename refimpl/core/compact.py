@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from refimpl._parallel import chunks
-from refimpl._types import Floats
+from refimpl._types import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,10 @@ class CompactMatrix:
 
     def __matmul__(self, other: Floats) -> Floats:
         return np.concatenate([self[rows] @ other for rows in chunks(*self.shape)])
+
+    def rows(self, index: Ints) -> Any:
+        """Some of the rows, still compact."""
+        return CompactMatrix(self.stored[index])
 
     def ranges(self) -> Floats:
         """Each column's largest value less its smallest."""

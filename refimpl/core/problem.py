@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from refimpl._types import Floats, Ints
+from refimpl.core.compact import CompactMatrix
 from refimpl.core.groups import Groups
 from refimpl.core.standard import Factored, factor_design
 from refimpl.errors import InputError
@@ -80,7 +81,7 @@ class Problem:
         """The same problem on some of its rows, as a fold sees it."""
         return replace(
             self,
-            X=self.X[index],
+            X=self.X.rows(index) if isinstance(self.X, CompactMatrix) else self.X[index],
             y=self.y[index],
             weights=self.weights[index],
             offset=self.offset[index],

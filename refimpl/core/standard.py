@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl._parallel import FEW_CELLS, chunks
-from refimpl._types import Floats
+from refimpl._types import Floats, Ints
 
 _CHUNK = 2048  # rows that stay in cache while they are centred and factored
 
@@ -22,6 +22,9 @@ class Scaling:
     centre: Floats
     scale: Floats
     """1 for a constant column."""
+
+    def __getitem__(self, columns: Ints) -> Scaling:
+        return Scaling(self.centre[columns], self.scale[columns])
 
     def apply(self, X: Floats) -> Floats:
         """The intercept and the standardized columns of other rows, a column to a row."""
@@ -47,6 +50,12 @@ class Factored:
     total_weight: float
     log_weights: float = 0.0
     """The sum of the logs of the rows' weights."""
+
+    @property
+    def scaling(self) -> Scaling:
+        """That of X, as `standardize` gives it."""
+        scale = self.lengths[:-1] / np.sqrt(self.total_weight)
+        return Scaling(np.r_[0, self.means[:-1]], np.r_[1, np.where(scale > 0, scale, 1)])
 
 
 def standardize(X: Floats, weights: Floats) -> tuple[Floats, Scaling]:

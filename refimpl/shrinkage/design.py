@@ -21,7 +21,7 @@ class PriorUnits:
         forced = problem.columns_of(problem.forced)
         self.order = np.r_[0, 1 + forced, 1 + problem.columns_of(problem.candidates)]
         self.fixed, self.gaussian, self.weight = 1 + len(forced), gaussian, problem.weights.mean()
-        self.scaling = standardize(problem.X, problem.weights)[1]
+        self.scaling = problem.factored.scaling
         response = standardize((gaussian * problem.y - problem.offset)[:, None], problem.weights)[1]
         self.y_centre, self.y_scale = response.centre[1], response.scale[1] if gaussian else 1.0
         self.partners = find_partners(problem.factored.columns[self.order[1:] - 1], self.fixed)

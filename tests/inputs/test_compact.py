@@ -47,6 +47,7 @@ def test_every_method_gives_the_answer_of_floats(form, monkeypatch):
         yield ri.project(fit, ["x3", "x1"]).predict(X)
         yield from (binary.inclusion, binary.predict(X, 0.9), ri.project(binary, "x1").coef)
         yield ri.horseshoe(X, y, draws=100, rng=0).predict(X)
+        yield from (ri.select(fit, cv=3).table.elpd, ri.select(binary, cv=2).table.elpd)
 
     for found, expected in zip(answers(X), answers(floats(X)), strict=True):
         assert_allclose(found, expected, atol=1e-6)
@@ -64,3 +65,16 @@ def test_a_tall_matrix_is_never_copied_as_floats(form):
     tracemalloc.stop()
     assert fit.inclusion["x1"] > 0.99
     assert peak < share * 8 * G.size
+
+
+@pytest.mark.parametrize("form", ["int8", "csr"])
+def test_a_horseshoe_and_its_search_make_no_copy_of_a_tall_matrix_as_floats(form):
+    G, y = genotypes(100_000, 100)
+    X = FORMS[form](G)
+    tracemalloc.start()
+    fit = ri.horseshoe(X, y, n_jobs=1, rng=0)
+    path = ri.select(ri.Reference.from_fit(fit, 50), cv=2, max_size=1, n_jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert path.ranking == ["x1"]
+    assert peak < 0.8 * 8 * G.size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -56,13 +57,25 @@ class Projector(ABC):
 
     def __init__(self, problem: Problem, draws: Draws, backend: Backend) -> None:
         self.problem, self.family, self.draws, self.backend = problem, draws.family, draws, backend
-        self.Z, self.scaling = standardize(problem.X, problem.weights)
         self.losses: dict[Subset, float] = {}
         """What `loss` need not compute again."""
         self._widths = np.array([len(term.columns) for term in problem.terms])
         self._free = np.array([not term.forced for term in problem.terms])
         self._children = [(j, term.parents) for j, term in enumerate(problem.terms) if term.parents]
         self._always = np.r_[0, 1 + problem.columns_of(problem.forced)]
+
+    @cached_property
+    def _standard(self) -> tuple[Floats, Scaling]:
+        return standardize(self.problem.X, self.problem.weights)
+
+    @property
+    def Z(self) -> Floats:
+        """The intercept and the standardized columns, on every row."""
+        return self._standard[0]
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return self._standard[1]
 
     def columns_of(self, subset: Subset) -> Ints:
         """The rows of `Z` in a submodel: the intercept, the forced terms, then the subset."""
@@ -110,8 +123,7 @@ class Projector(ABC):
     def raw(self, subset: Subset, coefficients: Floats) -> Floats:
         """Coefficients on the columns' own scale; the shortest, if the columns are redundant."""
         index = self.columns_of(subset)
-        scaling = Scaling(self.scaling.centre[index], self.scaling.scale[index])
-        to_raw = scaling.undo(np.eye(len(index)))
+        to_raw = self.scaling[index].undo(np.eye(len(index)))
         null = self._null_space(index)
         if len(null):
             sizes, null = np.abs(null) @ np.abs(to_raw), null @ to_raw

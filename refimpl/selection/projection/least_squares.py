@@ -34,13 +34,17 @@ class LeastSquaresProjector(Projector):
     the length of what no submodel can reach.
     """
 
+    _level = 0.0
+    """What `coordinates` leave out of every draw's level."""
+
     def __init__(self, problem: Problem, draws: Draws, backend: Backend) -> None:
         super().__init__(problem, draws, backend)
-        root = np.sqrt(problem.weights / problem.weights.sum())
-        slopes, rotation = self.Z[1:] * root, None
-        if len(slopes) < len(root) and draws.linear:
-            slopes = np.transpose(np.linalg.qr(slopes.T, mode="r"))
-        elif len(slopes) < len(root):
+        root, rotation = np.sqrt(problem.weights / problem.weights.sum()), None
+        if draws.linear:  # the fit's own factor serves, so the design is not copied
+            self.scaling, slopes = problem.factored.scaling, problem.factored.columns[:-1]
+            if len(slopes) < slopes.shape[1]:
+                slopes = np.transpose(np.linalg.qr(slopes.T, mode="r"))
+        elif len(slopes := self.Z[1:] * root) < len(root):
             rotation, R = np.linalg.qr(slopes.T)
             slopes = R.T
         self.columns = np.zeros((1 + len(slopes), 2 + slopes.shape[1]))
@@ -54,6 +58,8 @@ class LeastSquaresProjector(Projector):
             parts = chunks(len(draws), len(root), 1 << 21)
             etas = (draws.values[part] - problem.offset for part in parts)
             mean = self._unit * np.hstack([_rotate(eta, root, rotation) for eta in etas])
+        self._level = mean[0, 0] / self._unit
+        mean[0] -= mean[0, 0]
         self.coordinates = Coordinates(mean.T, draws.aux)
 
     def points(self) -> Floats:
@@ -76,9 +82,12 @@ class LeastSquaresProjector(Projector):
         aux = targets.aux.reshape(len(mean), -1)
         if self.family.conjugate:
             beta, variance, kl = twin(project_normal, self.backend)(X, mean.T, aux[:, 0] ** 2)
-            return ProjectedDraws(beta.T, np.sqrt(variance)[:, None], kl)
-        beta, squares = twin(project_gaussian, self.backend)(X, mean.T)
-        return ProjectedDraws(beta.T, aux, squares / (2 * len(X)))
+            aux = np.sqrt(variance)[:, None]
+        else:
+            beta, squares = twin(project_gaussian, self.backend)(X, mean.T)
+            kl = squares / (2 * len(X))
+        beta[0] += self._level
+        return ProjectedDraws(beta.T, aux, kl)
 
     def project_draws(self, subset: Subset, precise: bool = False) -> ProjectedDraws:
         return self.project(subset, self.coordinates)

@@ -28,8 +28,6 @@ class HeldOutScorer:
 
     projector: Projector
     test: Problem
-    Z: Floats
-    """The test rows' columns, standardized as the projector's are."""
     weights: Floats | None
     """For leave-one-out, each test row's weights on the draws."""
     clusters: Clusters | None
@@ -57,9 +55,14 @@ class HeldOutScorer:
         ]
         return self._checked(subset, submodel, np.hstack(scores))
 
+    def columns(self, subset: Subset, rows: Ints) -> Floats:
+        """A submodel's columns on some test rows, standardized as the projector's are."""
+        index = self.projector.columns_of(subset)
+        return self.projector.scaling[index].apply(self.test.X[rows[:, None], index[1:] - 1])
+
     def eta(self, subset: Subset, submodel: ProjectedDraws, rows: Ints) -> Floats:
         """A submodel's linear predictor, as rows by draws."""
-        Z, family = self.Z[self.projector.columns_of(subset)[:, None], rows], self.projector.family
+        Z, family = self.columns(subset, rows), self.projector.family
         eta = linear_predictor(family, Z, submodel.coefficients, self.test.offset[rows])
         if submodel.effects is not None and self.test.groups:
             eta += self.test.groups.eta(submodel.effects, rows)
@@ -76,7 +79,7 @@ class HeldOutScorer:
         assert self.weights is not None and self.clusters is not None
         weights, shape = self.weights[rows], (len(rows), len(self.clusters))
         submodel = self.projector.project_clusters(subset, weights, self.clusters)
-        Z = self.Z[self.projector.columns_of(subset)[:, None], rows]
+        Z = self.columns(subset, rows)
         eta = np.einsum("jf,fcjk->fck", Z, submodel.coefficients.reshape(*shape, len(Z), -1))
         eta = (eta + self.test.offset[rows, None, None]).reshape(
             *shape, *self.projector.family.eta_shape

@@ -29,7 +29,7 @@ def forward(
     """Add, in each fold, the term that gains most. Of terms that tie, the first is added."""
 
     def seconds(job: Job) -> float:
-        return projector.seconds(len(job[0])) * len(projector.Z) * (2 + len(job[1]))
+        return projector.seconds(len(job[0])) * len(projector.columns) * (2 + len(job[1]))
 
     levels: Levels = [[((), np.arange(folds))]]
     step = partial(_best_terms, projector, criterion)

@@ -12,7 +12,7 @@ from refimpl.selection.scoring.held_out import HeldOutScorer
 
 def search_by_elpd(projector: Projector, weights: Floats, size: int) -> list[int]:
     """The order of entry on all the rows, each of which has its leave-one-out `weights`."""
-    scorer = HeldOutScorer(projector, projector.problem, projector.Z, weights, None)
+    scorer = HeldOutScorer(projector, projector.problem, weights, None)
 
     def loss(S: list[int]) -> float:
         if S[-1] not in projector.candidates(tuple(S[:-1])).terms:
@@ -31,7 +31,7 @@ class HeldOutGain:
     """
 
     def __init__(self, projector: Projector, weights: Floats, leaves_out: Ints) -> None:
-        self.scorer = HeldOutScorer(projector, projector.problem, projector.Z, weights, None)
+        self.scorer = HeldOutScorer(projector, projector.problem, weights, None)
         self.weights, self.leaves_out, self.folds_at_once = weights, leaves_out, len(weights)
 
     def __call__(self, subset: Subset, offer: Candidates, folds: Ints) -> Floats:

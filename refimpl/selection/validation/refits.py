@@ -44,9 +44,10 @@ def average_unseen_levels(train: Problem, test: Problem) -> Problem:
     Its column is constant in the training rows, so the row would otherwise be taken for one of the
     baseline level. It shows as a part of the row that the term's training rows do not span.
     """
-    X, seen = np.array(test.X), np.asarray(train.X)
-    for columns in (list(term.columns) for term in train.terms if len(term.columns) > 1):
-        Z, scaling = standardize(seen[:, columns], train.weights)
+    wide = [list(term.columns) for term in train.terms if len(term.columns) > 1]
+    X = np.array(test.X) if wide else test.X
+    for columns in wide:
+        Z, scaling = standardize(train.X[:, columns], train.weights)
         values, vectors = np.linalg.eigh(Z[1:] @ Z[1:].T)
         unseen = vectors[:, values <= 1e-12 * values[-1]].T @ scaling.apply(X[:, columns])[1:]
         X[np.ix_(np.abs(unseen).max(axis=0, initial=0) > 1e-3, columns)] = scaling.centre[1:]

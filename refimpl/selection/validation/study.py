@@ -145,8 +145,7 @@ class Study:
 
     def held_out(self, test: Problem, draws: Draws) -> tuple[Floats, Levels]:
         """Score the subsets on rows that the reference has not seen; `draws` are for those."""
-        Z = self.projector.scaling.apply(test.X)
-        scorer = HeldOutScorer(self.projector, test, Z, None, self._eval_clusters)
+        scorer = HeldOutScorer(self.projector, test, None, self._eval_clusters)
         return self._score(scorer, draws, self._fixed(len(test.y))), self._fixed(1)
 
     def test(self, tally: Tally, rows: Problem, draws: Draws) -> None:
@@ -196,8 +195,8 @@ class Study:
         """Search and score for each of the rows, under its leave-one-out weights."""
         projector, repeat = self.projector, self.options.validate_search
         levels = self._search(weights, rows) if repeat else self._fixed(len(rows))
-        test, Z = self._single.rows(rows), projector.Z[:, rows]
-        scorer = HeldOutScorer(projector, test, Z, weights, self._eval_clusters)
+        test = self._single.rows(rows)
+        scorer = HeldOutScorer(projector, test, weights, self._eval_clusters)
         scores = self._score(scorer, projector.draws.rows(rows), levels)
         scores[:, 0] *= projector.problem.weights[rows] / test.weights
         return scores, levels
