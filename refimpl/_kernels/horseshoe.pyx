@@ -54,7 +54,7 @@ cdef double _sum_of_logs(const double* s, Py_ssize_t p, double scale) noexcept n
     return lane_sum(total) + log(rest)
 
 
-cdef class _Chain:
+cdef class _Moves:
     """What all the moves read and write."""
 
     cdef const double[:, ::1] columns
@@ -94,7 +94,7 @@ include "horseshoe_logistic.pxi"
 
 
 @final
-cdef class _Gibbs(_Chain):
+cdef class _Gibbs(_Moves):
     cdef const double[:, ::1] gram, X
     cdef const double[::1] y
     cdef double[:, ::1] weighted

@@ -13,7 +13,7 @@ cdef inline vec _exp(vec x) noexcept nogil:
 
 
 @final
-cdef class _Logistic(_Chain):
+cdef class _Logistic(_Moves):
     cdef const double[::1] signs
     cdef const Py_ssize_t[::1] rivals
     cdef double[::1] y, trials, offset, fitted, new_fitted, score, zeros  # padded to `length`

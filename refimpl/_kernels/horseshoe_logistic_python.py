@@ -25,7 +25,7 @@ DISTINCT_ROWS = 1e-8
 """If a Cholesky pivot of X V X' is below this share of its diagonal entry, a row is redundant."""
 
 
-class Plan(NamedTuple):
+class WideMoves(NamedTuple):
     """The settings of the moves for wide data."""
 
     moved: int
@@ -38,13 +38,13 @@ class Plan(NamedTuple):
     """Above this τ / c, the slopes that reach the slab are a fair share of the rows in number."""
 
 
-def plan(model: HorseshoeModel) -> Plan:
+def plan(model: HorseshoeModel) -> WideMoves:
     shrunk, n = len(model.columns) - model.fixed, len(model.y)
     if shrunk <= 2 * n:
-        return Plan(0, 0, 0, 0)
+        return WideMoves(0, 0, 0, 0)
     # A path costs about as much as the other moves, which pass over all the columns.
     moved, leaps = min(96, shrunk // 16 * 4), min(72, 8 + shrunk // 16)
-    return Plan(moved, leaps, 0.8 / np.sqrt(model.trials.sum()), 0.4 * n / shrunk)
+    return WideMoves(moved, leaps, 0.8 / np.sqrt(model.trials.sum()), 0.4 * n / shrunk)
 
 
 def sweep(model: HorseshoeModel, state: ChainState, rng: Generator) -> None:
