@@ -43,15 +43,15 @@ def polya_gamma(const double[::1] trials, const double[::1] eta, rng):
 
 cdef double _sum_of_logs(const double* s, Py_ssize_t p, double scale) noexcept nogil:
     """np.log(1 + (s / scale)**2).sum()"""
-    cdef vec total = splat(0), one = splat(1), inverse = splat(1 / scale), a, b
-    cdef Py_ssize_t i, whole = p - p % 8
-    for i in range(0, whole, 8):
-        a, b = load(s + i) * inverse, load(s + i + 4) * inverse
-        total = total + vlog((one + a * a) * (one + b * b))
-    cdef double rest = 1
-    for i in range(whole, p):
-        rest *= 1 + (s[i] / scale) * (s[i] / scale)
-    return lane_sum(total) + log(rest)
+    cdef vec total = splat(0), inverse = splat(1 / scale), product, ratio
+    cdef Py_ssize_t first, i
+    for first in range(0, p, 16):
+        product = splat(1)
+        for i in range(first, min(first + 16, p), 4):
+            ratio = load_padded(s + i, p - i) * inverse
+            product = product * (splat(1) + ratio * ratio)
+        total = total + vlog(product)
+    return lane_sum(total)
 
 
 cdef class _Moves:

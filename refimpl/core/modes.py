@@ -168,4 +168,6 @@ def _pursue(columns: Floats, wanted: Floats, pairs: Ints) -> list[Ints]:
         left, members = left[going] / lengths[going, None], np.c_[members, best][going]
         Q = np.concatenate([Q[going], q[going, None]], axis=1)
         found += list(members[(np.abs(wanted @ left.T) > 1).any(axis=0) & (r[going] ** 2 > 0.25)])
+        if not going.any():
+            break
     return found
