@@ -10,7 +10,7 @@ from scipy.special import expit
 import refimpl as ri
 from refimpl._backend import twin
 from refimpl._kernels import horseshoe_logistic_python as logistic
-from refimpl._kernels.horseshoe_model_python import ChainState
+from refimpl._kernels.horseshoe_model_python import ChainState, HorseshoeModel, variances
 from refimpl._kernels.horseshoe_python import advance, polya_gamma
 from refimpl.shrinkage import design
 from refimpl.shrinkage.sampling import chains
@@ -197,6 +197,40 @@ def test_a_move_for_wide_data_leaves_posterior_draws_as_they_were_in_law(move):
     changes = np.array(changes)
     assert changes[:, 0].std() > 0.5
     assert (np.abs(changes.mean(axis=0)) <= 3.5 * changes.std(axis=0) / np.sqrt(800)).all()
+
+
+def changes_from_the_prior(n, p, global_scale, count, sweeps):
+    """A prior draw is a posterior draw for the data that it makes, and sweeps must keep it so."""
+    X, rng = standardized(n, p)
+    columns, changes = np.vstack([np.ones(n), X.T]).copy(), []
+    data = columns, np.zeros(n), np.ones(n), np.zeros(n), np.empty((0, 0)), 1, 0, 0.0
+    partners, rivals = np.empty((p + 1, 0), dtype=np.intp), np.arange(1, p + 1)
+    model = HorseshoeModel(*data, global_scale, 2.5, 4, partners, rivals, np.ones(p + 1))
+
+    def summaries(state):
+        eta, sizes = state.beta @ columns, np.sort(np.abs(state.beta[1:]))
+        misfit = np.logaddexp(0, (1 - 2 * model.y) * eta).sum() + 1e-3
+        positive = *state.hyper[:2], *sizes[[-1, -5, p // 2]], eta.std(), misfit
+        logs = np.log([*positive, state.scales[1:].max() / state.hyper[0]])
+        return np.r_[logs, state.beta[0] ** 2, (logs[0] - np.log(global_scale)) ** 2]
+
+    for _ in range(count):
+        tau, slab = global_scale * abs(rng.standard_cauchy()), 5 / np.sqrt(rng.chisquare(4))
+        scales = np.r_[2, tau * np.abs(rng.standard_cauchy(p))]
+        state = ChainState(np.empty(p + 1), scales, np.array([tau, slab, 1]))
+        state.beta[:] = rng.normal(0, np.sqrt(variances(model, state)))
+        model.y[:] = rng.logistic(size=n) < state.beta @ columns
+        before = summaries(state)
+        twin(advance, "cython")(model, state, 1, sweeps, rng)
+        changes.append(summaries(state) - before)
+    return np.array(changes)
+
+
+@pytest.mark.parametrize("global_scale", [0.01, 0.3])
+def test_sweeps_of_wide_data_keep_the_joint_law_of_parameters_and_data(global_scale):
+    changes = changes_from_the_prior(15, 100, global_scale, 1500, 10)
+    assert changes[:, 0].std() > 1
+    assert (np.abs(changes.mean(axis=0)) < 3.5 * changes.std(axis=0) / np.sqrt(1500)).all()
 
 
 def test_wide_separated_data_converge_in_few_sweeps():
