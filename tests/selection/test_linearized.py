@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from projection_tools import BruteForce, example, reference
 
 import refimpl as ri
+from refimpl.selection.projection.linearized import _quasi_newton
 from refimpl.selection.projection.sigma_points import interpolate, sigma_points
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pareto k is above")
@@ -33,6 +34,15 @@ def test_folds_that_disagree_are_scored_as_by_exact_projections(family, clusters
     assert_allclose(quick.proportions, exact.proportions, atol=0.15)
     assert (quick.pointwise - exact.pointwise).abs().median().max() < 1e-3
     assert (abs(quick.table.elpd - exact.table.elpd) < 0.01 + exact.table.diff_se / 2).all()
+
+
+def test_quasi_newton_steps_find_maxima_that_the_shared_hessian_would_overshoot():
+    curvatures, slope = np.array([[5, 1, 0.2], [1, 1, 1], [0.5, 9, 3]]), np.array([1.0, -2, 3])
+    steps, slopes = np.empty((0, 3, 3)), np.tile(slope, (1, 3, 1))
+    for _ in range(12):
+        steps = np.concatenate([steps, [_quasi_newton(steps, slopes)]])
+        slopes = np.concatenate([slopes, [slope - curvatures * steps.sum(axis=0)]])
+    assert_allclose(steps.sum(axis=0), slope / curvatures, rtol=1e-3)
 
 
 def test_predictions_units_backend_and_threads_change_nothing():

@@ -27,8 +27,8 @@ from refimpl.selection.projection.sigma_points import interpolate, sigma_points
 
 _REACH = 0.2
 """Over the root of the number of rows, how far an expansion is trusted, in its own `unit`."""
-_CHORD_STEPS = 6
-"""Steps with the mean draw's Hessian, after which a point that still moves gets its own."""
+_SHARED_STEPS = 12
+"""Steps that start from the mean draw's Hessian. A point that still moves then gets its own."""
 
 
 class Anchor(NamedTuple):
@@ -140,18 +140,21 @@ class LinearizedProjector(Projector):
         # This start is exact if the submodel holds the reference.
         fits, total = centre + self._deviations @ root @ solver, self.problem.weights.sum()
         pulls, losses, moving = np.empty(fits.shape), np.empty(len(fits)), np.arange(len(fits))
-        for attempt in range(_CHORD_STEPS + 1):
+        steps = slopes = np.empty((0, *fits.shape))  # of the moving points, with the Hessian as I
+        for attempt in range(_SHARED_STEPS + 1):
             values, gradients = self._evaluate(fits[moving], moving)
             pulls[moving] = solve_triangular(root, gradients.T, lower=True, check_finite=False).T
-            steps = pulls[moving] @ solver
-            gains = np.sum((steps @ root) ** 2, axis=1) / 2
+            slopes = np.concatenate([slopes, [pulls[moving] @ solver @ root]])
+            gains = np.sum(slopes[-1] ** 2, axis=1) / 2
             losses[moving] = total * exact.saturated[moving] - values - gains
             slight = min(unit * self.reach**2, 1e-12 * total + abs(np.median(losses)) / 20)
-            moving, steps = moving[~(gains < slight)], steps[~(gains < slight)]
-            if not len(moving) or attempt == _CHORD_STEPS:
+            going = ~(gains < slight)
+            moving, steps, slopes = moving[going], steps[:, going], slopes[:, going]
+            if not len(moving) or attempt == _SHARED_STEPS:
                 break
-            if attempt < _CHORD_STEPS - 1:
-                fits[moving] += np.where(np.isfinite(steps), steps, 0)
+            if attempt < _SHARED_STEPS - 1:
+                steps = np.concatenate([steps, [_quasi_newton(steps, slopes)]])
+                fits[moving] += steps[-1] @ solver
             else:
                 fits[moving] = fit(exact.targets(moving), centre)
         kl = max(losses.mean(), 0) / len(self.problem.y)
@@ -213,3 +216,20 @@ class LinearizedProjector(Projector):
 
     def seconds(self, size: int) -> float:
         return 1e-7
+
+
+@np.errstate(all="ignore")
+def _quasi_newton(steps: Floats, slopes: Floats) -> Floats:
+    """Each point's next step by BFGS, from its steps so far and the gradients around them.
+
+    The first guess at the Hessian is the identity. A step that is not finite is not taken.
+    """
+    falls, step, shares = -np.diff(slopes, axis=0), slopes[-1].copy(), []
+    curvatures = np.sum(steps * falls, axis=2, keepdims=True)
+    scaled = steps / np.where(curvatures > 0, curvatures, np.inf)
+    for i in reversed(range(len(steps))):
+        shares.append(np.sum(scaled[i] * step, axis=1, keepdims=True))
+        step -= shares[-1] * falls[i]
+    for i in range(len(steps)):
+        step += shares.pop() * steps[i] - np.sum(falls[i] * step, axis=1, keepdims=True) * scaled[i]
+    return np.where(np.isfinite(step), step, 0)
