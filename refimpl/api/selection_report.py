@@ -126,7 +126,7 @@ def _on_groups(
         if problem.terms[-1].name in problem.groups.names
         else [f"Every submodel keeps {', '.join(problem.groups.names)}"]
     )
-    factors = [":".join(coding.spec.factors) for coding in reference.design.groups]
+    factors = [coding.spec.factor for coding in reference.design.groups]
     kinds = dict(zip(factors, new or [False] * len(factors), strict=True))
     levels = (f"{'new' if fresh else 'known'} levels of {name}" for name, fresh in kinds.items())
     return lines + [f"The scores are for new rows in {' and '.join(levels)}"] * bool(validation)

@@ -14,7 +14,7 @@ from refimpl.averaging.enumeration.listing import average_listed
 from refimpl.averaging.enumeration.planning import make_plan
 from refimpl.averaging.enumeration.sums import average_tree
 from refimpl.averaging.enumeration.sweep import TooLong
-from refimpl.averaging.enumeration.tree import MAX_COLUMNS, MAX_TERMS, forward_order
+from refimpl.averaging.enumeration.tree import fits_in_a_tree, forward_order
 from refimpl.averaging.expansion import average_by_expansion
 from refimpl.averaging.geometry import Reduced, reduce
 from refimpl.averaging.posterior import Posterior, Run
@@ -194,7 +194,7 @@ def _average_gaussian(
     run: Run,
 ) -> Fitted:
     assert isinstance(choices.prior, ResidualPrior)
-    fits_tree = space.terms <= MAX_TERMS and len(space.owners) <= MAX_COLUMNS
+    fits_tree = fits_in_a_tree(space)
     setting = describe(problem, reduced, choices.backend, fits_tree or choices.prior.encompassing)
     order = forward_order(
         reduced, space, 0 if fits_tree else 2 * np.log(space.terms + setting.n) / setting.n

@@ -142,10 +142,8 @@ def average_smooths(
     for j, term in enumerate(problem.terms):
         if term.smooth:
             ends = [*(end for end in _STEPS if 1.2 * end < len(term.columns)), len(term.columns)]
-            terms[j], above = (
-                replace(term, columns=term.columns[:1], smooth=False),
-                (*term.parents, j),
-            )
+            terms[j] = replace(term, columns=term.columns[:1], smooth=False)
+            above = (*term.parents, j)
             start = len(terms) - len(problem.forced)
             for low, high in pairwise(ends):
                 terms.append(Term(f"{term.name}[{high}]", term.columns[low:high], above))
@@ -153,11 +151,8 @@ def average_smooths(
             first = -1 if term.forced else problem.candidates.index(j)
             ladders.append(_Ladder(first, range(start, start + len(ends) - 1)))
     prior = _WithSteps(problem, choices, tuple(ladders))
-    expanded = (
-        replace(problem, terms=tuple(terms)),
-        replace(choices, model_prior=prior, max_size=None),
-    )
-    whole = average(*expanded, rng, run)
+    expanded = replace(problem, terms=tuple(terms))
+    whole = average(expanded, replace(choices, model_prior=prior, max_size=None), rng, run)
     found = whole.posterior
     models = pack(unpack(found.models, whole.space.terms)[:, :p])
     keys = np.pad(models, ((0, 0), (0, 1))).view(f"V{models.shape[1] + 1}")[:, 0]

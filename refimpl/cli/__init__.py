@@ -19,9 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. The status is 0, 1 for a failed theorem, 2 for bad input, 130 for Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(
-        gc.freeze
-    )  # collecting garbage on the way out would take a tenth of a short run
+    # Collecting garbage on the way out would take a tenth of a short run.
+    atexit.register(gc.freeze)
     options = Namespace()
 
     def say(kind: str, message: object) -> None:

@@ -138,11 +138,6 @@ class Family(ABC):
 
         return invert(cdf, q, mean, step, self.discrete) / units
 
-    def draw(self, rng: np.random.Generator, eta: Floats, weights: Any, *aux: Any) -> Floats:
-        """A new response for each linear predictor."""
-        uniform = rng.random(eta.shape[: eta.ndim - len(self.eta_shape)])
-        return self.quantile(uniform, eta, weights, *aux)
-
     def mean(self, eta: Floats, *aux: Any) -> Floats:
         """The inverse link."""
         return links.inverse_link(self.link, eta)
@@ -331,7 +326,7 @@ class MeanFamily(Family):
 
     @property
     def unit_information(self) -> float:
-        return _information_at_zero(self.kernel)
+        return information_at_zero(self.kernel)
 
     def row_terms(self, eta: Floats, y: Any) -> links.RowTerms:
         """For a weight of one. y may be any mean: it need not be a possible response."""
@@ -353,7 +348,8 @@ class MeanFamily(Family):
 
 
 @cache
-def _information_at_zero(kernel: str) -> float:
+def information_at_zero(kernel: str) -> float:
+    """One row's Fisher information at η = 0, in a likelihood of `reference.links`."""
     return float(links.row_terms(kernel, np.zeros(1), np.zeros(1)).information[0])
 
 

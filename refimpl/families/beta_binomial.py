@@ -142,11 +142,9 @@ def _summation(most: int) -> tuple[Floats, Floats]:
     """
     from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-    count, nodes, each = (
-        int(3 * np.log(most)) + 2,
-        np.arange(most, dtype=float),
-        np.eye(min(most, 16)),
-    )
+    count = int(3 * np.log(most)) + 2
+    nodes = np.arange(most, dtype=float)
+    each = np.eye(min(most, 16))
     if most > 16:
         points, places = chebpts1(count), 2 * np.log(nodes[1:]) / np.log(most) - 1
         each = np.zeros((most, 1 + count))

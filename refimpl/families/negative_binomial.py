@@ -11,6 +11,7 @@ from refimpl._types import Bools, Floats
 from refimpl.families.base import Family, whole
 from refimpl.families.likelihood import Derivatives, Likelihood
 from refimpl.families.poisson import Poisson
+from refimpl.reference.links import log_probabilities
 
 # The only part of the log-likelihood that is not linear in the count y is
 #     Σ_{k<y} log((θ + k) / (1 + k)) = ∫ (exp(−t) − exp(−θt)) [Σ_{k<y} exp(−kt)] dt/t,
@@ -47,17 +48,14 @@ class NegativeBinomial(Family):
 
         shape = np.minimum(shape, 1e9)  # beyond it the law is Poisson's, and the gammas cancel
         ways = gammaln(y + shape) - gammaln(shape) - gammaln(y + 1)
-        log_odds = eta - np.log(shape)
-        return weights * (ways + y * log_odds - (y + shape) * _softplus(log_odds))
+        log_p, log_q = log_probabilities("logit", eta - np.log(shape))
+        return weights * (ways + y * log_p + shape * log_q)
 
     def cdf(self, y: Any, eta: Any, weights: Any, shape: Any) -> Floats:
         from scipy.special import betainc
 
         shape = np.minimum(shape, 1e9)
         return (y >= 0) * betainc(shape, np.maximum(y, 0) + 1, shape / (shape + np.exp(eta)))
-
-    def draw(self, rng: np.random.Generator, eta: Floats, weights: Any, shape: Any) -> Floats:
-        return rng.poisson(rng.gamma(shape, np.exp(eta) / shape)).astype(float)
 
     def rules(self, y: Floats) -> Iterator[tuple[Bools, str]]:
         yield y >= 0, "a count cannot be negative."
@@ -103,9 +101,7 @@ def _rows(y: Floats, weights: Floats, brackets: Floats, eta: Floats, shape: Floa
         np.sum(brackets * factor, axis=-1, keepdims=True)
         for factor in (-np.expm1(-decay), change, change * (1 - decay))
     )
-    log_odds = eta - np.log(shape)
-    shared = np.log1p(np.exp(-np.abs(log_odds)))
-    log_p, log_q = np.minimum(log_odds, 0) - shared, -np.maximum(log_odds, 0) - shared
+    log_p, log_q = log_probabilities("logit", eta - np.log(shape))
     p, q, counts, size = np.exp(log_p), np.exp(log_q), weights * y, weights * shape
     score, curvature = counts * q - size * p, (counts + size) * p * q
     mixed = curvature - size * p
@@ -114,8 +110,3 @@ def _rows(y: Floats, weights: Floats, brackets: Floats, eta: Floats, shape: Floa
         [score, slope - score + size * log_q],
         [[-curvature, mixed], [mixed, bend + size * (p + log_q) - mixed]],
     )
-
-
-def _softplus(x: Floats) -> Floats:
-    """log(1 + exp(x)), by functions that NumPy vectorises, as it does not `logaddexp`."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))

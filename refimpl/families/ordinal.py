@@ -9,6 +9,7 @@ import numpy as np
 from refimpl._checks import require_one_of
 from refimpl._types import Floats
 from refimpl.errors import InputError
+from refimpl.families.base import information_at_zero
 from refimpl.families.categorical import CategoryFamily
 from refimpl.families.likelihood import Derivatives
 from refimpl.reference import links
@@ -62,7 +63,7 @@ class Ordinal(CategoryFamily):
     @property
     def unit_information(self) -> float:
         """That of a yes/no response, so that two categories give the binomial family's answer."""
-        return float(links.binomial_terms(self.link, np.zeros(1), np.zeros(1)).information[0])
+        return information_at_zero(self.link)
 
     def linear_predictor(self, mean: Floats) -> Floats:
         """From the probabilities of the categories, of which the first is F(−η)."""

@@ -34,9 +34,6 @@ class Poisson(MeanFamily):
 
         return (y >= 0) * pdtr(np.maximum(y, 0), np.exp(eta))
 
-    def draw(self, rng: np.random.Generator, eta: Floats, weights: Any) -> Floats:
-        return rng.poisson(np.exp(eta)).astype(float)
-
     def check(self, y: Floats, eta: Floats, weights: Floats, aux: Any, parameters: float) -> str:
         ratio = dispersion(y, self.mean(eta), np.inf, weights, parameters)[0]
         text = super().check(y, eta, weights, aux, parameters)

@@ -62,8 +62,6 @@ class EfronSets:
 
     def _tied(self, values: Floats) -> Floats:
         """For each event, the sum over the events at its time."""
-        if len(self.ties) == len(self.rows):
-            return values
         return np.repeat(np.add.reduceat(values, self.ties, axis=-1), self.sizes, axis=-1)
 
 

@@ -33,10 +33,8 @@ class BambiGroup(GroupCoding):
         read = {name: name for name in ([] if plain else sorted(expr.var_names & {*data.columns}))}
         parts = () if plain else ((Code(expr.name, "", read),),)
         spec = GroupSpec(plain, parts, tuple(min(factor.var_names) for factor in factors))
-        names, labels = (
-            ("Intercept",) if plain else (*expr.labels,),
-            [(*f.levels,) for f in factors],
-        )
+        names = ("Intercept",) if plain else (*expr.labels,)
+        labels = [(*f.levels,) for f in factors]
         cells = np.array(list(product(*(range(len(own)) for own in labels))))
         own = cls(
             spec, Layout((), {}), np.eye(len(names)), (*labels,), cells, term.name, names, code

@@ -37,9 +37,14 @@ class GroupSpec:
     factors: tuple[str, ...]
     """The columns whose combinations of labels are the levels."""
 
+    @property
+    def factor(self) -> str:
+        """What follows the bar."""
+        return ":".join(self.factors)
+
     def __str__(self) -> str:
         left = [str(int(self.intercept)), *(":".join(map(str, term)) for term in self.terms)]
-        return f"({' + '.join(left)} | {':'.join(self.factors)})"
+        return f"({' + '.join(left)} | {self.factor})"
 
     @property
     def columns(self) -> list[str]:
@@ -126,7 +131,7 @@ def learn_groups(
     single_trials = family.has_trials and weights.max() <= 1
     seen: dict[tuple[bytes, str], GroupSpec] = {}
     for coding in codings:
-        spec, factor = coding.spec, ":".join(coding.spec.factors)
+        spec, factor = coding.spec, coding.spec.factor
         if len(coding.cells) == 1:
             raise InputError(
                 f"{factor!r} has one level, whose effect cannot be told from the intercept. "

@@ -140,14 +140,10 @@ def _categories(column: pd.Series, family: Family) -> tuple[Any, ...]:
     if len(set(declared)) < len(declared):
         raise InputError(f"The categories {listing(declared)} hold one twice. List each once.")
     if empty := [label for label in declared if label not in seen]:
-        fix = (
-            "Leave it out of the list."
-            if family.categories
-            else ("Remove it with the column's .cat.remove_unused_categories().")
-        )
+        fix = "Remove it with the column's .cat.remove_unused_categories()."
         raise InputError(
             f"{name} has an empty category: no row is {listing(empty)}, so its probability cannot "
-            f"be fitted. {fix}"
+            f"be fitted. {'Leave it out of the list.' if family.categories else fix}"
         )
     return tuple(label.item() if isinstance(label, np.generic) else label for label in declared)
 

@@ -16,7 +16,7 @@ from refimpl._types import Floats
 from refimpl.core.modes import forward_selection
 
 _SLACK = 0.01  # a variance by which two samples' scores may always differ, in seeking conflicts
-_MOST_EFFECTS = 40
+_MOST_EFFECTS, _MOST_CONFLICTS = 40, 12
 _SMALLEST_PANEL = 100  # a matrix of m other rows inflates the noise by about 1 + Σ effects² / m
 _CLEAR = 9  # a fall in deviance that chance is unlikely to give
 
@@ -36,7 +36,7 @@ class CorrelationSpectrum:
     values: Floats
     vectors: Floats
 
-    def conflicts(self, scores: Floats, most: int = 12) -> dict[int, bool]:
+    def conflicts(self, scores: Floats) -> dict[int, bool]:
         """The predictors whose scores conflict with the rest, and whether each seems flipped.
 
         The suspects are those furthest from their conditional mean given the other scores. One is
@@ -44,7 +44,7 @@ class CorrelationSpectrum:
         """
         scaled, found = self.vectors / np.sqrt(self.values + _SLACK), dict[int, bool]()
         precision = np.einsum("ij,ij->i", scaled, scaled)
-        while len(found) < most:
+        while len(found) < _MOST_CONFLICTS:
             surplus, trials = scaled @ (scores @ scaled) / precision, []
             distances = surplus**2 * precision
             for j in np.argsort(-distances, kind="stable")[: min(4, np.sum(distances > 20))]:

@@ -48,7 +48,7 @@ def group_labels(design: Design, groups: Any) -> Any:
     """The labels of the rows that were given, if `groups` names the factor of a group term."""
     if not (isinstance(groups, str) and (own := design.problem.groups)):
         return groups
-    factors = [":".join(coding.spec.factors) for coding in design.groups]
+    factors = [coding.spec.factor for coding in design.groups]
     if groups not in factors:
         raise unknown("factor of a group term called", groups, factors)
     labels = np.full(len(design.kept), -1)

@@ -18,14 +18,8 @@ _HALF = MAX_CHARACTERS // 2
 _WORD = re.compile(r"\[[^]]*\]|[^\W_]+")
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
+COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+BLUE, ORANGE, GREEN, RED = COLOURS[:4]
 GREY = "#777777"
 
 

@@ -234,10 +234,8 @@ class Average(Predicts, Checked, Saves, Summarized):
         posterior, candidates = self._posterior, np.array(self._candidates, dtype=np.intp)
         chosen = candidates[np.sort(np.argsort(-posterior.inclusion, kind="stable")[:200])]
         chosen = chosen if terms is None else np.array(self.design.term_indices(terms), np.intp)
-        held, free = (
-            np.ones((len(posterior.weights), len(chosen)), bool),
-            np.isin(chosen, candidates),
-        )
+        held = np.ones((len(posterior.weights), len(chosen)), bool)
+        free = np.isin(chosen, candidates)
         held[:, free] = posterior.held(np.searchsorted(candidates, chosen[free]))
         names = [self._names[j] for j in chosen]
         return pd.DataFrame(jointness(held, posterior.weights, measure), names, names)
@@ -389,11 +387,9 @@ class Average(Predicts, Checked, Saves, Summarized):
         ]
 
     def _caveats(self) -> list[str]:
-        problem, lines, geometry = (
-            self.design.problem,
-            self.design.notes(),
-            self.fitted.space.geometry,
-        )
+        problem = self.design.problem
+        lines = self.design.notes()
+        geometry = self.fitted.space.geometry
         if spanned := list(compress(geometry.names, geometry.novelty == 0)):
             lines.append(f"Spanned by parents or forced terms, so in no model: {listing(spanned)}")
         if problem.forced:

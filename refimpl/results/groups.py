@@ -60,7 +60,7 @@ class GroupEffects(Summarized):
             raise no_groups()
         sds, correlations, levels, column, first = [], [], [], 0, 0
         for coding in codings:
-            group, names = ":".join(coding.spec.factors), coding.columns
+            group, names = coding.spec.factor, coding.columns
             root = coding.to_raw @ roots[:, column : (column := column + len(names))]
             own = effects[:, first : (first := first + coding.size)]
             sd = np.hypot.reduce(np.abs(root), axis=2)

@@ -62,12 +62,8 @@ def conjugate_posterior(let: Let, *, posterior: Callable = compatible.posterior)
 
 def _any_design(let: Let, *, log_marginal: Callable = compatible.log_marginal) -> Iterator[Step]:
     n, k = let.sizes("n k")
-    X, y, m, (g, d, a) = (
-        let.real("X", n, k),
-        let.real("y", n),
-        let.real("m", n),
-        _hyperparameters(let),
-    )
+    X, y, m = let.real("X", n, k), let.real("y", n), let.real("m", n)
+    g, d, a = _hyperparameters(let)
     one = let.identity(n)
     P = fitted(X, one)
     V, inverse, gap = one + g * P, one - g / (1 + g) * P, y - P @ m

@@ -101,11 +101,8 @@ def g_prior_bayes_factor(
     yield Equal("the Bayes factor given g", *map(log_of_factors, sides))
     if let.symbolic:
         return
-    values, chances, Z = (
-        np.array([g, 5 * g]),
-        np.array([0.3, 0.7]),
-        np.column_stack([X, np.ones(free)]),
-    )
+    values, chances = np.array([g, 5 * g]), np.array([0.3, 0.7])
+    Z = np.column_stack([X, np.ones(free)])
     u = square(y - fitted(Z, y)) / square(y - y.mean())
     factors = chances * np.exp(log_bayes_factor(values, u, free, s))
     slopes = np.linalg.lstsq(Z, y)[0][:-1] * np.average(values / (1 + values), weights=factors)

@@ -121,10 +121,8 @@ def gaussian_projection(
 def _best_variance(let: Let) -> Iterator[Step]:
     n, variance, t = let.sizes("n"), let.positive("sigma2"), let.positive("t")
     squares = square(let.real("Qμ", n))
-    loss, tau = (
-        (n * log(t / variance) + (n * variance + squares) / t - n) / 2,
-        variance + squares / n,
-    )
+    loss = (n * log(t / variance) + (n * variance + squares) / t - n) / 2
+    tau = variance + squares / n
     yield Equal("the loss falls until t = τ, then rises", loss.diff(t), n * (t - tau) / (2 * t**2))
     yield Equal("its least is (n/2) log(τ/σ²)", loss.subs(t, tau), n * log(tau / variance) / 2)
     yield AtMost("σ² ≤ τ", variance, tau)

@@ -14,7 +14,7 @@ from refimpl._checks import require_one_of
 from refimpl._kernels.least_squares_python import Fits, fit_subsets
 from refimpl._types import Bools, Floats
 from refimpl.api.diagnostics.distances import Model, response, span
-from refimpl.api.diagnostics.totals import chunks, log_total, most_models
+from refimpl.api.diagnostics.totals import log_total, most_models, unpacked
 from refimpl.averaging.space import Space, padded
 from refimpl.errors import InputError
 from refimpl.reference import linalg
@@ -73,7 +73,7 @@ def ball_mass(
             "terms, or set max_size."
         )
     prior = after = 0.0
-    for models in chunks(fit, space, listed):
+    for models in unpacked(fit, space, listed):
         models = models[inside(models)]
         logs = space.log_prior(models)
         models, logs = models[logs > -np.inf], logs[logs > -np.inf]
@@ -81,7 +81,7 @@ def ball_mass(
         if len(models) and posterior.method == "enumerate":
             after += np.exp(logs + scorer.log_marginal(models) - posterior.log_evidence).sum()
     if posterior.method != "enumerate":
-        hits = [inside(models) for models in chunks(fit, space, posterior.models)]
+        hits = [inside(models) for models in unpacked(fit, space, posterior.models)]
         after = float(posterior.weights @ np.concatenate(hits))
     return BallMass(min(1.0, float(prior)), min(1.0, float(after)))
 
@@ -110,16 +110,12 @@ def _subspace_ball(space: Space, Q: Floats, radius: float) -> Callable[[Bools], 
 def _predictive_ball(space: Space, f: Floats, y: Floats, radius: float) -> Callable[[Bools], Bools]:
     """The same, by |P y - f|² = |(I - P) f|² + |P (y - f)|², where f is the centre's fit."""
     limit, rest = radius**2 * (1 + 1e-12) + 1e-14, y - f
-    needed = np.zeros(space.terms, dtype=bool)  # the terms without which no model comes near f
-    if space.terms <= 64:
-        needed = _residuals(space, f, ~np.eye(space.terms, dtype=bool)).residual > limit
 
     def inside(models: Bools) -> Bools:
-        near = np.asarray(models[:, needed].all(axis=1))
-        square = _residuals(space, f, models[near]).residual
-        near[near] = square <= limit
-        square = square[square <= limit] + rest @ rest
-        near[near] = square - _residuals(space, rest, models[near]).residual <= limit
+        square = _residuals(space, f, models).residual
+        near = square <= limit
+        lost = _residuals(space, rest, models[near]).residual
+        near[near] = square[near] + rest @ rest - lost <= limit
         return near
 
     return inside

@@ -31,7 +31,7 @@ def log_total(fit: Average, space: Space) -> float:
     ):
         if (listed := space.listing(most_models(space))) is None:
             return np.nan
-        parts = [np.logaddexp.reduce(space.log_prior(m)) for m in chunks(fit, space, listed)]
+        parts = [np.logaddexp.reduce(space.log_prior(m)) for m in unpacked(fit, space, listed)]
         return float(np.logaddexp.reduce(parts))
 
     def summed(by_size: Floats, log_share: Floats | float = 0) -> float:
@@ -79,5 +79,6 @@ def most_models(space: Space) -> int:
     return 2**30 // max(256, space.terms)
 
 
-def chunks(fit: Average, space: Space, packed: Array) -> Iterator[Bools]:
+def unpacked(fit: Average, space: Space, packed: Array) -> Iterator[Bools]:
+    """The models as masks, a chunk at a time."""
     return (unpack(part, space.terms) for part in split(packed, space, fit.fitted.scorer, 8192))

@@ -141,10 +141,8 @@ def forecast(sweep: Sweep, most: float, probes: int) -> tuple[float, float]:
     those that are far from being skipped, since they hide the most work. Gives up, with an infinite
     count, once the count passes `most`.
     """
-    limits, rng = (
-        replace(sweep.limits(-1, whole=5), keep=1, cutoff=np.inf),
-        np.random.default_rng(0),
-    )
+    limits = replace(sweep.limits(-1, whole=5), keep=1, cutoff=np.inf)
+    rng = np.random.default_rng(0)
     walk = sweep.bare().walker(limits)
     nodes, counts, visited, skipped = sweep.roots, np.ones(len(sweep.roots)), 0.0, 0.0
     while nodes:

@@ -22,6 +22,11 @@ MAX_TERMS = 64
 MAX_COLUMNS = 256
 
 
+def fits_in_a_tree(space: Space) -> bool:
+    """Whether the kernel has room for the terms and their columns."""
+    return space.terms <= MAX_TERMS and len(space.owners) <= MAX_COLUMNS
+
+
 def forward_order(reduced: Reduced, space: Space, least_gain: float) -> Ints:
     """The terms as forward selection meets them while they gain enough, then the rest by name."""
     by_name = np.argsort(np.argsort(space.geometry.names, kind="stable"))[space.owners]
@@ -35,11 +40,9 @@ def forward_order(reduced: Reduced, space: Space, least_gain: float) -> Ints:
 def variance_inflation(reduced: Reduced, space: Space, strongest: Ints) -> Floats:
     """The largest in each term, among columns that stronger ones do not determine."""
     columns = np.argsort(np.argsort(strongest)[space.owners], kind="stable")
-    root = twin(fit_subsets, space.backend)(reduced.columns, reduced.response, columns[None]).root[
-        0
-    ]
+    fits = twin(fit_subsets, space.backend)(reduced.columns, reduced.response, columns[None])
     inflation = np.ones(space.terms)
-    np.maximum.at(inflation, space.owners[columns], np.sum(root**2, axis=1))
+    np.maximum.at(inflation, space.owners[columns], np.sum(fits.root[0] ** 2, axis=1))
     return inflation
 
 

@@ -15,7 +15,7 @@ from refimpl.averaging.engine import Choices, Fitted, average_scored
 from refimpl.averaging.enumeration.planning import make_plan
 from refimpl.averaging.enumeration.sums import average_tree
 from refimpl.averaging.enumeration.sweep import TooLong
-from refimpl.averaging.enumeration.tree import MAX_COLUMNS, MAX_TERMS
+from refimpl.averaging.enumeration.tree import fits_in_a_tree
 from refimpl.averaging.groups.base import MixedModel, NodeScorer
 from refimpl.averaging.groups.criteria import ProfileScorer
 from refimpl.averaging.groups.gaussian import GaussianMixed, GaussianNodes
@@ -99,8 +99,7 @@ def average_groups(
     mixed = _mixed_model(problem, linear, space, choices)
     criterion = isinstance(choices.prior, Criterion)
     on_kernels = choices.family.conjugate and not space.function
-    small = space.terms <= MAX_TERMS and len(space.owners) <= MAX_COLUMNS
-    on_trees = on_kernels and small and not criterion and choices.method != "mcmc"
+    on_trees = on_kernels and fits_in_a_tree(space) and not criterion and choices.method != "mcmc"
     tolerance = EXACT if on_trees else APPROXIMATE
     if choices.tolerance:
         tolerance = min(choices.tolerance / 4, 4 * APPROXIMATE)

@@ -15,7 +15,7 @@ from refimpl._backend import twin
 from refimpl._kernels.least_squares_python import fit_subsets
 from refimpl._parallel import chunks
 from refimpl._types import Bools, Floats, Ints
-from refimpl.averaging.enumeration.tree import MAX_COLUMNS, MAX_TERMS, forward_order
+from refimpl.averaging.enumeration.tree import MAX_COLUMNS, fits_in_a_tree, forward_order
 from refimpl.averaging.geometry import reduce
 from refimpl.averaging.groups.base import MixedModel, NodeScorer, Working
 from refimpl.averaging.groups.rule import Rule
@@ -167,7 +167,7 @@ class GaussianMixed(MixedModel):
 
 def _scorer(problem: Problem, prior: GLaw | Criterion, space: Space) -> GaussianScorer:
     reduced = reduce(problem, problem.n, space.backend)
-    small = space.terms <= MAX_TERMS and len(space.owners) <= MAX_COLUMNS
+    small = fits_in_a_tree(space)
     setting = describe(problem, reduced, space.backend, small)
     order, size = forward_order(reduced, space, MAX_COLUMNS * small), min(setting.rank, 16)
     return GaussianScorer(reduced, setting, prior, order, size, space.backend)

@@ -108,11 +108,8 @@ class LaplaceMixed(MixedModel):
 
     def profile(self, points: Floats, model: Bools) -> Floats:
         bases, logs = self.bases(model[None]), []
-        X, near, precise = (
-            self.columns(bases, 0),
-            self.near,
-            replace(self.likelihood, tolerance=1e-8),
-        )
+        X, near = self.columns(bases, 0), self.near
+        precise = replace(self.likelihood, tolerance=1e-8)
         beta = np.linalg.lstsq(X, self.X @ self.anchor)[0].astype(float)
         for theta in points:
             beta, mode, found = precise.fit(X, beta, theta, self.normal_prior(len(beta)), near)
@@ -186,10 +183,8 @@ class LaplaceMixed(MixedModel):
         table = self.plain.laws(int(rank.max()))[rank]
         # In the slopes' principal axes, a change of ridge acts on each by itself.
         axes, sds, turn = np.linalg.svd(law.root[:, head:, head:])
-        z, change = (
-            np.einsum("mi,mij->mj", law.mean[:, head:], axes)[:, None],
-            table[:, 0, :, None] - 1,
-        )
+        z = np.einsum("mi,mij->mj", law.mean[:, head:], axes)[:, None]
+        change = table[:, 0, :, None] - 1
         kept = 1 / (1 + change * np.minimum(sds[:, None], 1) ** 2)
         logs = np.sum(np.log((1 + change) * kept) - change * kept * z * z, axis=2) / 2
         total, shares = normalized(logs + table[:, 1])
@@ -235,10 +230,8 @@ class LaplaceScorer(NodeScorer):
         mean, variance = np.zeros((2, len(models), len(self.mixed.anchor) + 1))
         centre, each = np.einsum("mk,mck->mc", shares, raw[..., 0]), np.arange(len(models))[:, None]
         raw[..., 0] -= centre[..., None]
-        mean[each, places], variance[each, places] = (
-            centre,
-            np.einsum("mk,mckj->mc", shares, raw**2),
-        )
+        mean[each, places] = centre
+        variance[each, places] = np.einsum("mk,mckj->mc", shares, raw**2)
         return Scores(logs, mean[:, :-1], variance[:, :-1])
 
     def draw_nodes(

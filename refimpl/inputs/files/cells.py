@@ -95,11 +95,8 @@ def _cast(column: Column) -> Column | None:
 
 
 def _labels(column: Column) -> Column:
-    spellings = pc.unique(column).drop_null()
-    if len(spellings) < 10 and {text.lower() for text in spellings.to_pylist()} <= {
-        "true",
-        "false",
-    }:
+    spellings = pc.unique(column).drop_null()[:10].to_pylist()
+    if len(spellings) < 10 and {text.lower() for text in spellings} <= {"true", "false"}:
         return pc.equal(pc.utf8_lower(column), "true")
     return column
 

@@ -116,10 +116,8 @@ def _read_mixture(document: Document, family: Family, width: int, backend: Backe
     else:
         require(members.shape[1] <= min(basis.shape), "a model is too large")
         root = twin(fit_subsets, backend)(basis, np.zeros(basis.shape[1]), members).root
-    freedom, multiples = (
-        checked(document["freedom"], size),
-        checked(document["multiples"], size, 3),
-    )
+    freedom = checked(document["freedom"], size)
+    multiples = checked(document["multiples"], size, 3)
     require(freedom.min() > 0 and multiples.min() >= 0, "a variance is negative")
     forced_root = checked(document["forced_root"], len(sample.used), -1)
     model = checked(document["model"], size, top=len(members))
