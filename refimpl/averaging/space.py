@@ -167,12 +167,12 @@ class Space:
         sizes = np.zeros(int(self.max_size > 0), dtype=np.int16)
         growing, count = parts[0][: len(sizes)], 1
         for j in sorted(range(self.terms), key=lambda j: len(self.parents[j])):
-            fits = np.ones(len(growing), dtype=bool)
+            grown, larger = growing[::-1].copy(), sizes[::-1] + 1
             for k in self.parents[j]:
-                fits &= growing[:, k // 8] >> k % 8 & 1 > 0
-            if (count := count + int(fits.sum())) > limit:
+                fits = grown[:, k // 8] >> k % 8 & 1 > 0
+                grown, larger = grown[fits], larger[fits]
+            if (count := count + len(grown)) > limit:
                 return None
-            grown, larger = growing[fits][::-1].copy(), sizes[fits][::-1] + 1
             grown[:, j // 8] |= 1 << j % 8
             parts.append(grown)
             room = larger < self.max_size

@@ -143,11 +143,12 @@ def prepare(
     unit, K = float(information.diagonal().mean() ** -0.5), len(information)
     start = np.r_[free, intercept / unit, np.zeros(len(forced) * K)]
     centre, sd = family.auxiliary_prior(problem.y, problem.weights, problem.offset)
-    shared = np.pad(_forced_precision(problem, fixed[1:]), (1, 0))
+    shared, precision = np.zeros((len(fixed), len(fixed))), np.zeros((len(start), len(start)))
+    shared[1:, 1:] = _forced_precision(problem, fixed[1:])
     if family.unit_information is None:  # the null model's scale does not bound an effect
         shared /= 16**2
     shared[0, 0] = INTERCEPT_SD**-2 if family.has_intercept else 1e8  # else it is held at zero
-    precision = np.pad(np.kron(shared, information * unit**2), (len(free), 0))
+    precision[len(free) :, len(free) :] = np.kron(shared, information * unit**2)
     precision[np.diag_indices(len(free))] = sd**-2.0
     prior = NormalPrior(np.r_[centre, start[len(free) :]], precision)
     design = GlmDesign(
