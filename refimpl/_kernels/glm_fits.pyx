@@ -9,7 +9,7 @@ from refimpl.averaging.scoring import glm_fits as reference
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 from cython cimport final
-from libc.math cimport INFINITY, exp, log, sqrt
+from libc.math cimport INFINITY, NAN, exp, log, sqrt
 from libc.string cimport memcpy, memset
 
 from refimpl._kernels.columns cimport combine
@@ -31,23 +31,28 @@ cdef Newton _with_fixed(design, Py_ssize_t width, double ridge):
     return fit
 
 
-@final
-cdef class _Fitter:
-    cdef Newton fit
-    cdef Span span
-    cdef const double[:, ::1] columns, short, metric
-    cdef const double[::1] start
-    cdef double[:, ::1] precision, Q, R, effects, root, form, variance, by_ridge
-    cdef double[::1] fitted, guess, scratch, pull, tangent
-    cdef Py_ssize_t[::1] members, places  # the columns tried; where the independent ones stand
-    cdef Py_ssize_t tried, fixed, head, K
-    cdef unsigned long tracked, remembered  # bit sets of those columns: now, and in `fitted`
-    cdef double ridge, baseline, log_metric, tolerance, sensitive, along, nudge
-    cdef double anchors[2]
+cdef double normalize(const double* logs, double* weights, Py_ssize_t count) noexcept nogil:
+    """Leave weights that sum to 1, and return the log of what they summed to."""
+    cdef Py_ssize_t j
+    cdef double top = -INFINITY, total = 0
+    for j in range(count):
+        top = max(top, logs[j])
+    for j in range(0, count, 4):
+        store(weights + j, vexp(load(logs + j) - splat(top)))
+        total += lane_sum(load(weights + j))
+    for j in range(0, count, 4):
+        store(weights + j, load(weights + j) * splat(1 / total))
+    return top + log(total)
 
-    def __init__(self, design, Py_ssize_t width, Py_ssize_t nodes, double tolerance):
+
+@final
+cdef class Fitter:
+    def __init__(self, design, Py_ssize_t width, laws, double tolerance):
+        self.laws, self.flat, self.unimodal = laws, laws is None, design.rows.family.unimodal
+        nodes = 0 if self.flat else laws.shape[2]
         self.tolerance, self.sensitive = tolerance, reference.SENSITIVE
-        self.anchors, self.by_ridge = reference.ANCHORS, np.empty((6, nodes))
+        self.slight = reference.SLIGHT * tolerance
+        self.anchors, self.by_ridge = reference.ANCHORS, np.empty((8, nodes))
         self.fit, length = _with_fixed(design, width, 0), design.short.shape[1]
         self.precision = np.asarray(self.fit.precision).copy()
         self.fit.precision = self.precision
@@ -65,6 +70,31 @@ cdef class _Fitter:
         self.members, self.places = np.empty((2, width + 1), dtype=np.intp)
         self.fit.use(self.fixed)
         self.baseline = self.fit.evaluate(&self.start[0])
+
+    cdef double log_marginal(
+        self, const Py_ssize_t* row, Py_ssize_t width, double floor, double* shrinkage
+    ) noexcept nogil:
+        """Fit some columns. With `shrinkage`, it leaves the mode and the root that are reported.
+
+        It leaves in `glimpse` what the first expansion gives. If that is under `floor`, it may
+        stop there and return NaN.
+        """
+        self.choose(row, width)
+        cdef Py_ssize_t k = self.span.rank * self.K
+        if self.flat:
+            self.set_ridge(0)
+        else:
+            self.set_ridge(self.laws[k, 0, 0] if self.laws[k, 1, 1] == -INFINITY else 1)
+        self.begin()
+        self.fit.climb(self.tolerance)
+        # A fit that is bound for infinity is no start. Nor is any, if the start could decide
+        # which maximum is found: a model's score must not depend on the order of the list.
+        if self.unimodal and self.fit.step_size < 0.01:
+            self.remember()
+        if self.flat:
+            self.glimpse = self.fit.value
+            return self.glimpse
+        return self.integrate(&self.laws[k, 0, 0], &self.laws[k, 1, 0], floor, shrinkage)
 
     cdef void choose(self, const Py_ssize_t* row, Py_ssize_t width) noexcept nogil:
         """Make the basis that of these columns."""
@@ -215,44 +245,49 @@ cdef class _Fitter:
         return along * max((k + 1) / self.sensitive, square)
 
     cdef double integrate(
-        self, const double[:, ::1] law, bint fixed, double* shrinkage
+        self, const double* ridges, const double* log_mass, double floor, double* shrinkage
     ) noexcept nogil:
         """The log marginal likelihood, from the mode under the first ridge."""
-        cdef Py_ssize_t i, j, nodes = law.shape[1]
+        cdef Py_ssize_t i, j, nodes = self.by_ridge.shape[1]
+        cdef bint fixed = log_mass[1] == -INFINITY
         cdef double* first = &self.by_ridge[2, 0]
         cdef double* other = &self.by_ridge[3, 0]
         cdef double* weights = &self.by_ridge[4, 0]
-        cdef double* moves = &self.by_ridge[5, 0]
-        cdef double top = -INFINITY, total = 0, scale, along = 0
-        cdef double share = min(max(self.other_ridges(&law[0, 0], first) - 1, 0), 1.0 - fixed)
+        cdef double* nearness = &self.by_ridge[5, 0]
+        cdef double* moves = &self.by_ridge[6, 0]
+        cdef double* logs = &self.by_ridge[7, 0]
+        cdef double share = min(max(self.other_ridges(ridges, first) - 1, 0), 1.0 - fixed)
+        cdef double scale, total, along = self.along
         for j in range(nodes):
-            weights[j] = first[j] + law[1, j]
+            logs[j] = first[j] + log_mass[j]
+        self.glimpse = total = normalize(logs, weights, nodes)
         if share:
-            along = self.along
+            if total < floor:
+                return NAN
             memcpy(moves, &self.by_ridge[0, 0], nodes * sizeof(double))
             self.keep_tangent()
             for i in range(2):
-                self.move_to(self.anchors[i], along)
-                self.other_ridges(&law[0, 0], other)
                 scale = 1 / (self.anchors[i] - 1) + along
                 for j in range(nodes):
-                    weights[j] += share * min(max(moves[j] * scale, 0), 1) * (other[j] - first[j])
-        for j in range(nodes):
-            top = max(top, weights[j])
-        for j in range(0, nodes, 4):
-            store(weights + j, vexp(load(weights + j) - splat(top)))
-            total += lane_sum(load(weights + j))
+                    nearness[j] = share * min(max(moves[j] * scale, 0), 1)
+                if i and dot(weights, nearness, nodes) < self.slight:
+                    break
+                self.move_to(self.anchors[i], along)
+                self.other_ridges(ridges, other)
+                for j in range(nodes):
+                    logs[j] += nearness[j] * (other[j] - first[j])
+                total = normalize(logs, weights, nodes)
         if shrinkage:
             if share:
                 for j in range(0, nodes, 4):
-                    store(other + j, vlog(load(&law[0, j])))
-                self.move_to(exp(share * dot(weights, other, nodes) / total), along)
-                self.other_ridges(&law[0, 0], other)
+                    store(other + j, vlog(load(ridges + j)))
+                self.move_to(exp(share * dot(weights, other, nodes)), along)
+                self.other_ridges(ridges, other)
             for i in range(2):
-                shrinkage[i] = dot(weights, &self.by_ridge[i, 0], nodes) / total
+                shrinkage[i] = dot(weights, &self.by_ridge[i, 0], nodes)
             for j in range(nodes):
-                shrinkage[2] += weights[j] / total * (self.by_ridge[0, j] - shrinkage[0]) ** 2
-        return top + log(total)
+                shrinkage[2] += weights[j] * (self.by_ridge[0, j] - shrinkage[0]) ** 2
+        return total
 
     cdef double skew(self, bint free_of_units) noexcept nogil:
         """The variance of eta is a quadratic form in each row, which `form` holds as a triangle."""
@@ -319,39 +354,22 @@ cdef class _Fitter:
         return square * length * (1 - length / 2)
 
 
-def fit_models(
-    design, const Py_ssize_t[:, ::1] chosen, const double[:, :, ::1] laws, double tolerance,
-    bint solve,
-):
+def fit_models(design, const Py_ssize_t[:, ::1] chosen, laws, double tolerance, bint solve):
     cdef Py_ssize_t i, j, m, size, width = chosen.shape[1], dispersions = design.dispersions
     cdef bint flat = laws is None, free_of_units = design.rows.family.unit_information is not None
-    cdef _Fitter fitter = _Fitter(design, width, 0 if flat else laws.shape[2], tolerance)
+    cdef Fitter fitter = Fitter(design, width, laws, tolerance)
     modes = reference.empty_modes(design, np.asarray(chosen), solve)
     cdef Py_ssize_t[::1] rank = modes.rank
     cdef double[::1] log_marginal = modes.log_marginal, skew = modes.skew
     cdef double[:, ::1] shrinkage = modes.shrinkage, mode = modes.mode
     cdef double[:, ::1] inverse = np.zeros((width + 1, width + 1))
     cdef double[:, :, ::1] root = modes.root, basis = modes.basis
-    cdef const double[:, ::1] law
-    cdef bint fixed = False, unimodal = design.rows.family.unimodal
     with nogil:
         for i in range(chosen.shape[0]):
-            fitter.choose(&chosen[i, 0], width)
+            log_marginal[i] = fitter.log_marginal(
+                &chosen[i, 0], width, -INFINITY, &shrinkage[i, 0] if solve else NULL
+            )
             rank[i], size = fitter.span.rank, fitter.fit.size
-            if not flat:
-                law = laws[rank[i] * fitter.K]
-                fixed = law[1, 1] == -INFINITY
-            fitter.set_ridge(0 if flat else law[0, 0] if fixed else 1)
-            fitter.begin()
-            fitter.fit.climb(tolerance)
-            # A fit that is bound for infinity is no start. Nor is any, if the start could decide
-            # which maximum is found: a model's score must not depend on the order of the list.
-            if unimodal and fitter.fit.step_size < 0.01:
-                fitter.remember()
-            if flat:
-                log_marginal[i] = fitter.fit.value
-            else:
-                log_marginal[i] = fitter.integrate(law, fixed, &shrinkage[i, 0] if solve else NULL)
             if solve:
                 if flat:
                     fitter.whiten()

@@ -37,6 +37,7 @@ from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _LIST_LIMIT = 2**25
 _LEAST_OVERLAP = 0.2
+_FITS_AT_A_STOP = 16  # an exact fit that costs more rough ones than this waits until the chains end
 
 
 @dataclass(frozen=True)
@@ -136,15 +137,18 @@ def average_scored(
 ) -> Posterior:
     """List the models or sample them. Unless they are few, do so roughly and then reweight."""
     target, rough = choices.tolerance or STANDARD_ERROR, scorer.rough()
-    seconds, aim = np.inf, target
+    seconds = np.inf
     if rough is not scorer and choices.method != "enumerate":
-        seconds, aim = costs.rough_sampling(target), ROUGH_SHARE * target
+        seconds = costs.rough_sampling(target)
     if listed := _enumerate_list(space, scorer, choices, run, seconds / 4):
         return listed
     from refimpl.averaging.sampling.metropolis import sample_scored
 
     found = _enumerate_list(space, rough, choices, run, seconds)
-    found = found or sample_scored(space, rough, response, rng, run, choices.max_steps, aim)
+    limits = response, rng, run, choices.max_steps
+    if not found and scorer.seconds < _FITS_AT_A_STOP * rough.seconds:
+        return sample_scored(space, scorer, rough, *limits, target)
+    found = found or sample_scored(space, rough, rough, *limits, ROUGH_SHARE * target)
     return found if rough is scorer else reweight(space, scorer, found, (space, rough), target, run)
 
 
@@ -219,9 +223,8 @@ def _average_gaussian(
                 return Fitted(space, chosen, prior, sample_gaussian(space, chosen, *limits))
             from refimpl.averaging.sampling.metropolis import sample_scored  # no kernel can call it
 
-            return Fitted(
-                space, chosen, prior, sample_scored(space, chosen, reduced.response, *limits)
-            )
+            found = sample_scored(space, chosen, chosen, reduced.response, *limits)
+            return Fitted(space, chosen, prior, found)
 
         if choices.method == "mcmc" or not fits_tree or space.function:
             listed = _enumerate_list(space, chosen, choices, run)

@@ -70,6 +70,11 @@ def glm(
     return fit, 1e-7 + 1e-9 * (rows * (kinds + size / 10) + size**2 / 4)
 
 
+def metropolis_step(fit: float, terms: int, compiled: bool) -> float:
+    """One step of a walk over models that take `fit` each, in a kernel or in NumPy."""
+    return fit if compiled else fit + 1e-5 + 2e-9 * terms
+
+
 def whitening(effects: int, sparse: int, rows: int) -> float:
     """Factoring the precision of group effects, of which so many are the first term's."""
     dense = effects - sparse

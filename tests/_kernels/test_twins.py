@@ -15,11 +15,13 @@ from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import refimpl as ri
 from refimpl import _backend, _kernels
@@ -48,6 +50,7 @@ def twin_of(name):
         f"reference.{module}",
         f"core.{module}",
         f"averaging.scoring.{module}",
+        f"averaging.sampling.{module}",
     )
     homes = [f"refimpl.{place}" for place in places]
     modules = [import_module(home) for home in homes if find_spec(home)]
@@ -125,6 +128,18 @@ def item_frequencies(draw, spectrum, sizes, rng):
     return np.bincount(draw(spectrum, sizes, rng)) / len(sizes)
 
 
+def shares_and_looks(walk, weights, moves, rates, models, stops, stride, looks, rng):
+    """Each term's share of a long walk, and the mean chance of each move that is looked at."""
+    done = walk(weights._replace(cache={}), moves, rates, models.repeat(64, 0), 40, 8, looks, rng)
+    chances = expit(done.near - done.logs[..., None])
+    return done.visits / (done.logs.size * 32), chances.mean(axis=(0, 1))
+
+
+def sampled():
+    with mock.patch("refimpl.averaging.engine._by_expansion", return_value=None):
+        average("binomial", method="mcmc")
+
+
 TABLE = {
     "birth_death.run_process": Row(partial(average, method="mcmc", max_steps=640), 1e-5, calls=1),
     "enumeration.walk": Row(partial(average, method="enumerate"), 1e-6, sums_over_a_branch),
@@ -159,6 +174,7 @@ TABLE = {
     "spectral.draw": Row(lambda: ensemble().sample(2000, rng=0), 0.06, item_frequencies),
     "stacks.invert": Row(partial(full_rank, prior=ri.priors.Compatible("marginal"))),
     "stacks.triangulate": Row(partial(full_rank, prior=ri.priors.Compatible("marginal"))),
+    "walks.walk": Row(sampled, 0.04, shares_and_looks, calls=1),
 }
 
 

@@ -45,7 +45,8 @@ class Batch(NamedTuple):
     weights: Floats
     """Some of the states, packed eight terms to a byte, with weights whose sum estimates `time`."""
     drift: Floats | None = None
-    """Of each term's rate of entry less its rate of exit, and last of their sum."""
+    """Of each term's rate of entry less its rate of exit, and last of their sum. With a row for
+    each of several kinds of move, each row has its own multiples."""
     controls: Controls | None = None
 
 
@@ -259,7 +260,7 @@ def _estimate(chains: list[_Chain], followed: Ints, count: int) -> tuple[Floats,
     controls = _pooled(
         sorted(bins, key=lambda batch: len(batch.controls.flows) if batch.controls else 0)
     )
-    if len(followed) and controls and len(controls.flows) == len(followed) + 1:
+    if len(followed) and controls and controls.products.shape[1] == len(followed) + 1:
         # A function's drift, its expected rate of change, averages to zero. Adding the multiples of
         # Dellaportas and Kontoyiannis (2012) cancels the chain's slow swings among rival terms.
         products, flows = controls
@@ -267,7 +268,7 @@ def _estimate(chains: list[_Chain], followed: Ints, count: int) -> tuple[Floats,
         covariance = products[:-1, :-1] - np.outer(products[:-1, -1], means)
         multiples = np.linalg.solve(flows + np.diag(1e-6 * flows.diagonal() + 1e-3), covariance)
         drifts, places = [b.drift for b in bins if b.drift is not None], np.append(followed, -1)
-        changes = np.array([drift[places] for drift in drifts]) @ multiples
+        changes = np.array([drift[..., places].ravel() for drift in drifts]) @ multiples
         plain = sums[..., : len(followed)]
         steadier, smaller = _ratio(plain + changes.reshape(plain.shape), time)
         better = smaller < error[followed]

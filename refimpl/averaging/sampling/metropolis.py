@@ -1,8 +1,10 @@
 """MCMC over models that a scorer fits one by one.
 
-Chains run in groups. Those of a group leave one model together and then step independently, so that
-each call of the scorer has many models to fit. Their common start makes a mode that is hard to
-leave show as disagreement between the groups, as it would between single chains.
+Chains run in groups. Those of a group leave one model together and then step independently. Their
+common start makes a mode that is hard to leave show as disagreement between the groups, as it would
+between single chains. Where a kernel takes the steps, a group is a single chain.
+
+The chains walk on a rough posterior. At each of their stops, an importance weight corrects it.
 """
 
 from __future__ import annotations
@@ -11,113 +13,135 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
+from refimpl._backend import twin
 from refimpl._parallel import ordered_map
-from refimpl._types import Array, Bools, Floats, Ints
-from refimpl.averaging.enumeration.listing import log_weights
+from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.averaging.posterior import Posterior, Run
-from refimpl.averaging.sampling.chains import ROUND, Batch, average_chains
-from refimpl.averaging.sampling.controls import Regression
+from refimpl.averaging.sampling.chains import ROUND, Batch, Controls, average_chains
 from refimpl.averaging.sampling.moves import Moves, Rates
 from refimpl.averaging.sampling.starts import as_rows, plan_chains
+from refimpl.averaging.sampling.walks import SAMPLES, Weights, walk
+from refimpl.averaging.scoring.glm import GlmScorer
 from refimpl.averaging.space import Space, no_models, pack, unpack
 from refimpl.core import costs
 from refimpl.priors.base import Scorer
 
 _WARM_UP = 4  # batches
-_SAMPLES = 4  # of each chain's models in a batch
-_FEWEST_FOLLOWED, _MOST_FOLLOWED = 16, 48
-_CACHE_BYTES = 2**24
+_FEWEST_WATCHED, _MOST_WATCHED = 16, 48
 
 
 @dataclass
-class _ParallelChains:
+class _Group:
     """Parallel chains, and what they have learnt."""
 
     models: Array
-    logs: Floats
     inclusion: Floats
     """A running estimate, over `batches` batches."""
     batches: int = 0
-    controls: Regression = field(default_factory=lambda: Regression(np.zeros(0, dtype=np.intp)))
-    cache: dict[bytes, float] = field(default_factory=dict)
+    stops: int = 0
+    log_ratio: float = 0.0
+    """About the log of the mean importance weight."""
+    caches: tuple[dict[bytes, float], ...] = field(default_factory=lambda: ({}, {}))
+    """Of the rough and of the exact log weights."""
     rates: Rates = field(init=False)
+    watched: Ints = field(init=False)
+    looks: Ints = field(init=False)
+    paces: Floats = field(init=False)
+    """For single and then for joint moves: the pace at which each look flips a watched term."""
 
     def adapt(self, moves: Moves) -> None:
-        """Set the rates of proposals, and give control variates to the terms most in doubt."""
+        """Set the rates of proposals, and look at the moves of the terms most in doubt."""
         # These rates would suit the terms if they were independent.
         odds = (self.inclusion + 1e-9) / (1 + 1e-9 - self.inclusion)
         births, deaths = np.clip(odds, min(0.05, 2 / len(odds)), 1), np.clip(1 / odds, 0.1, 1)
         self.rates = moves.rates(births, deaths)
         doubt = self.inclusion * (1 - self.inclusion)
-        worst, most = np.argsort(-doubt, kind="stable")[:_MOST_FOLLOWED], doubt.max()
-        urgent = worst[: _MOST_FOLLOWED // 2]
-        if not np.isin(urgent[doubt[urgent] >= most / 3], self.controls.terms).all():
-            count = max(_FEWEST_FOLLOWED, np.count_nonzero(doubt > most / 6))
-            self.controls = Regression(worst[:count])
-        self.controls.refit()
+        count = np.clip(np.sum(doubt > doubt.max() / 6), _FEWEST_WATCHED, _MOST_WATCHED)
+        self.watched = np.argsort(-doubt, kind="stable")[:count]
+        joint = (moves.likeness > 0.2) & np.isin(moves.terms, self.watched).any(axis=1)
+        self.looks = np.r_[self.watched, np.flatnonzero(joint)]
+        flips = (moves.terms[self.looks, :, None] == self.watched).any(axis=1)
+        kinds = np.array([self.looks < len(doubt), moves.likeness[self.looks]])
+        self.paces = kinds[..., None] * flips
 
 
 def sample_scored(
     space: Space,
     scorer: Scorer,
+    rough: Scorer,
     response: Floats,
     rng: np.random.Generator,
     run: Run,
     max_steps: int | None,
     target: float,
 ) -> Posterior:
-    """Run chains until `target` is met, or until `max_steps` models have been looked at."""
-    starts, joint = plan_chains(space, scorer, response, rng, run)
-    seconds = scorer.seconds + 1e-5 + 2e-9 * space.terms
+    """Run chains until `target` is met, or until `max_steps` models have been looked at.
+
+    The posterior is that of `scorer`, and the chains walk on that of `rough`, which may be it.
+    """
+    starts, joint = plan_chains(space, rough, response, rng, run)
+    compiled = isinstance(rough, GlmScorer) and rough.design.rows.compiled and not space.function
+    seconds = costs.metropolis_step(rough.seconds, space.terms, compiled)
     budget = max_steps or max(int(costs.SAMPLING_SECONDS / seconds), 10**6)
     # A batch must outlast a visit to a rare mode, however few the terms.
-    stride = int(np.clip(space.terms // _SAMPLES, 5, 16))
-    affordable = budget // (8 * len(starts) * ROUND * _SAMPLES * stride)
-    chains = int(np.clip(min(4e-3 / scorer.seconds, 0.16 / target, affordable), 1, 64))
-    sampler = _Sampler(space, scorer, Moves.build(space, joint, rng), chains, stride)
+    stride = int(np.clip(space.terms // SAMPLES, 5, 32))
+    affordable = budget // (8 * len(starts) * ROUND * SAMPLES * stride)
+    most = min(4e-3 / rough.seconds, affordable, 256)  # stops in a batch
+    stops = int(np.clip(min(most, 0.16 / target), 1, 64))
+    chains, backend = (1, space.backend) if compiled else (stops, "reference")
+    moves = Moves.build(space, joint, rng)
+    sampler = _Sampler(space, scorer, rough, backend, moves, chains, stops // chains, stride)
     tasks = list(zip(starts, rng.integers(2**63, size=len(starts)), strict=True))
     groups = list(ordered_map(sampler.start, tasks, run.n_jobs))
-    best = max(groups, key=lambda group: group.logs[0])
-    if best.logs[0] == -np.inf:
+    modes = np.array([group.models[0] for group in groups])
+    if (logs := Weights(space, rough, {}).of(modes)).max() == -np.inf:
         raise no_models()
     # Starts stay apart if they might all matter. A hopeless one could only trap its group.
-    groups = [f if f.logs[0] > best.logs[0] - 15 else deepcopy(best) for f in groups]
+    kept = np.where(logs > logs.max() - 15, np.arange(len(logs)), logs.argmax())
+    groups, modes = [deepcopy(groups[i]) for i in kept], modes[kept]
     # One move leads from each mode to each other.
-    gaps = {(a.models[0] ^ b.models[0]).tobytes() for a in groups for b in groups}
-    gaps_by_term = unpack(
-        np.array([np.frombuffer(gap, np.uint8) for gap in sorted(gaps)]), space.terms
-    )
-    if jumps := [tuple(np.flatnonzero(gap)) for gap in gaps_by_term if gap.sum() > 1]:
+    gaps = unpack(np.unique(np.concatenate(modes ^ modes[:, None]), axis=0), space.terms)
+    if jumps := [tuple(np.flatnonzero(gap)) for gap in gaps if gap.sum() > 1]:
         joint = as_rows([*(tuple(row[row >= 0]) for row in joint), *jumps])
         sampler = replace(sampler, moves=Moves.build(space, joint, rng))
-    result = average_chains(space, scorer, sampler.advance, groups, rng, budget, run, target)
+    longest = 2 ** int(np.log2(max(most / stops, 1))) if compiled else 1
+    result = average_chains(
+        space, scorer, sampler.advance, groups, rng, budget, run, target, longest=longest
+    )
     # What no chain met leaves no trace in the errors, and may be as common as three in all.
-    unseen = min(3 / (chains * sum(group.batches for group in groups)), target / 4)
-    return replace(result, inclusion_error=np.maximum(result.inclusion_error, unseen))
+    unseen = min(3 / sum(group.stops for group in groups), target / 4)
+    return replace(
+        result,
+        inclusion=np.where(space.required, 1, result.inclusion),
+        inclusion_error=np.maximum(result.inclusion_error, unseen),
+    )
 
 
 @dataclass(frozen=True)
 class _Sampler:
     space: Space
     scorer: Scorer
+    rough: Scorer
+    backend: Backend
     moves: Moves
     chains: int
+    stops: int
+    """Of each chain, in the shortest batch."""
     stride: int
 
-    def start(self, task: tuple[Bools, int]) -> _ParallelChains:
+    def start(self, task: tuple[Bools, int]) -> _Group:
         """Climb from a model by single and joint moves, for as long as the gains are clear."""
         space, rng = self.space, np.random.default_rng(task[1])
         away = 500.0 * (space.log_size == -np.inf)
-        slope = replace(self, space=replace(space, log_size=space.bridged_sizes() - away))
-        moves = np.r_[: space.terms, np.flatnonzero(self.moves.family)]
-        cache: dict[bytes, float] = {}
+        slope = Weights(replace(space, log_size=space.bridged_sizes() - away), self.rough, {})
+        moves = np.flatnonzero(~self.moves.paired)
         model = pack(task[0][None])
-        log = slope._weigh(model, cache)[0]
+        log = slope.of(model)[0]
         while True:
             near = self.moves.apply(np.repeat(model, len(moves), axis=0), moves)
-            logs = slope._weigh(near, cache)
+            logs = slope.of(near)
             if not logs.max() > log + 1:
                 break
             best = np.argmax(np.where(logs > log + 1, logs + rng.gumbel(size=len(logs)), -np.inf))
@@ -125,79 +149,69 @@ class _Sampler:
         chances = np.zeros(space.terms + 1)
         np.maximum.at(chances, self.moves.terms[moves], expit(logs - log)[:, None])
         inclusion = np.abs(unpack(model, space.terms)[0] - chances[:-1])
-        models = np.repeat(model, self.chains, axis=0)
-        return _ParallelChains(models, self._weigh(models, {}), inclusion)
+        return _Group(np.repeat(model, self.chains, axis=0), inclusion)
 
     def advance(
-        self, group: _ParallelChains, rng: np.random.Generator, *_: object
-    ) -> tuple[_ParallelChains, list[Batch]]:
+        self, group: _Group, rng: np.random.Generator, followed: Ints, length: int
+    ) -> tuple[_Group, list[Batch]]:
         """One batch, so that Ctrl-C need not wait long. The first few are warm-up."""
         counted = group.batches - _WARM_UP
         if counted < 0 or counted % ROUND == 0:  # rules that followed closely would bias the walk
             group.adapt(self.moves)
-        batch = self._batch(group, rng)
+        batch = self._batch(group, rng, followed, self.stops * length)
         return group, [batch] * (counted >= 0)
 
-    def _batch(self, group: _ParallelChains, rng: np.random.Generator) -> Batch:
-        """A term's estimate is its share of the steps, and a followed term's improves on that."""
-        models, followed = unpack(group.models, self.space.terms), group.controls.terms
-        steps, visits, seen = _SAMPLES * self.stride, np.zeros(models.shape, np.uint8), []
-        for _ in range(steps):
-            moves, log_ratio = self.moves.propose(group.models, group.rates, rng)
-            proposals = self.moves.apply(group.models, moves)
-            logs = self._weigh(proposals, group.cache)
-            accept = logs - group.logs + log_ratio > -rng.exponential(size=self.chains)
-            group.models = np.where(accept[:, None], proposals, group.models)
-            group.logs = np.where(accept, logs, group.logs)
-            visits += (models := unpack(group.models, self.space.terms))
-            seen.append(group.models)
-
-        shares, present = visits / steps, models[:, followed]
-        chain, term = np.indices(present.shape).reshape(2, -1)
-        chances = np.abs(
-            present - self._rates(group, chain, followed[term]).reshape(-1, len(followed))
+    def _batch(self, group: _Group, rng: np.random.Generator, followed: Ints, stops: int) -> Batch:
+        """A term's estimate is its share of the steps or, if it is watched, its probability given
+        the other terms at each stop."""
+        weights, watched = Weights(self.space, self.rough, group.caches[0]), group.watched
+        done = twin(walk, self.backend)(
+            weights, self.moves, group.rates, group.models, stops, self.stride, group.looks, rng
         )
-        joint, looks = self._joint_drifts(group, models)
-        drifts = np.hstack([chances - present, joint[:, followed]])
-        inclusion, plain = shares.mean(axis=0), shares.mean(axis=0)
-        inclusion[followed] = group.controls.estimate(chances, drifts, shares[:, followed])
+        group.models, count = done.models[-1, :, -1], done.logs.size
+        sample = done.models.reshape(count, SAMPLES, -1)
+        models = unpack(sample[:, -1], self.space.terms)
+        flows = expit(done.near - done.logs[..., None]).reshape(count, -1)
+        drifts = np.zeros((count, 2, self.space.terms + 1))
+        drifts[..., watched] = np.swapaxes(flows @ group.paces * (1 - 2 * models[:, watched]), 0, 1)
+        chances = models + drifts[:, 0, :-1]
 
-        plain[followed] = (plain[followed] + chances.mean(axis=0)) / 2
-        group.batches += 1
+        inclusion = (shares := done.visits / (SAMPLES * self.stride)).copy()
+        inclusion[watched] = chances[:, watched].sum(axis=0)
+        group.batches, group.stops = group.batches + 1, group.stops + count
         # Later batches count for more.
-        group.inclusion = group.inclusion + 2 / (group.batches + 3) * (plain - group.inclusion)
-        sample = np.concatenate(seen[self.stride - 1 :: self.stride])
-        weights = np.full(len(sample), 1 / len(sample))
-        return Batch(self.chains * steps + chances.size + looks, 1.0, inclusion, sample, weights)
+        latest = (shares + inclusion) / (2 * count)
+        group.inclusion = group.inclusion + 2 / (group.batches + 3) * (latest - group.inclusion)
 
-    def _joint_drifts(self, group: _ParallelChains, models: Bools) -> tuple[Floats, int]:
-        """Each term's net rate of entry by the swaps and families that touch a followed term."""
-        terms, likeness = self.moves.terms, self.moves.likeness
-        moves = np.flatnonzero((likeness > 0.2) & np.isin(terms, group.controls.terms).any(axis=1))
-        real = terms[moves] >= 0
-        inside = models[:, terms[moves]] & real
-        counts = inside.sum(axis=2)
-        # Both conditions hold after a move if they hold before it, as reversibility needs.
-        together = (counts == 0) | (counts == real.sum(axis=1))
-        chain, move = np.nonzero(together == self.moves.family[moves])
-        flow = self._rates(group, chain, moves[move]) * likeness[moves[move]]
-        drifts = np.zeros((self.chains, self.space.terms + 1))
-        signed = np.where(inside[chain, move], -flow[:, None], flow[:, None])
-        np.add.at(drifts, (chain[:, None], terms[moves[move]]), signed)
-        return drifts, len(chain)
+        ratios = np.ones(count)
+        if self.scorer is not self.rough:
+            sample = sample[:, -1:]
+            ratios = self._ratios(group, sample[:, 0], done.logs.ravel())
+        return Batch(
+            steps=count * SAMPLES * self.stride + int(np.count_nonzero(flows)),
+            time=ratios.sum(),
+            inclusion=inclusion + (ratios - 1) @ models,
+            models=sample.reshape(-1, sample.shape[2]),
+            weights=np.repeat(ratios / sample.shape[1], sample.shape[1]),
+            drift=drifts.sum(axis=0),
+            controls=_least_squares(drifts[..., np.append(followed, -1)], chances[:, followed]),
+        )
 
-    def _rates(self, group: _ParallelChains, chain: Ints, moves: Ints) -> Floats:
-        """The probability of the model after each move, given that it is that one or the last."""
-        logs = self._weigh(self.moves.apply(group.models[chain], moves), group.cache)
-        return expit(logs - group.logs[chain])
+    def _ratios(self, group: _Group, packed: Array, rough: Floats) -> Floats:
+        """Importance weights. Their scale is set in warm-up, to make their mean about 1."""
+        logs = Weights(self.space, self.scorer, group.caches[1]).of(packed.copy()) - rough
+        if group.batches <= _WARM_UP and (mean := logsumexp(logs) - np.log(len(logs))) > -np.inf:
+            group.log_ratio += 2 / (group.batches + 1) * (mean - group.log_ratio)
+        return np.exp(logs - group.log_ratio)
 
-    def _weigh(self, packed: Array, cache: dict[bytes, float]) -> Floats:
-        """Log posterior weights, up to a constant."""
-        keys = packed.view(f"V{packed.shape[1]}")[:, 0].tolist()
-        if len(cache) * (packed.shape[1] + 100) > _CACHE_BYTES:
-            cache.clear()
-        new = {key: row for row, key in enumerate(keys) if key not in cache}
-        if new:
-            logs = log_weights(self.space, self.scorer, packed[list(new.values())])
-            cache.update(zip(new, logs.tolist(), strict=True))
-        return np.array([cache[key] for key in keys], dtype=float)
+
+def _least_squares(drifts: Floats, chances: Floats) -> Controls:
+    """The normal equations of the multiples that best cancel the swings of `chances`.
+
+    The stops are nearly independent, and are no path of the process whose drifts these are. So the
+    drifts' own products stand in for its Dirichlet form. The ridge keeps a drift that is nearly
+    always tiny, and owes its zero mean to rare events, from being blown up.
+    """
+    ones, drifts = np.ones(len(drifts)), drifts.reshape(len(drifts), -1)
+    flows = drifts.T @ drifts + 1e-3 * len(drifts) * np.eye(drifts.shape[1])
+    return Controls(np.c_[-drifts, ones].T @ np.c_[chances, ones], flows.astype(np.float32))

@@ -32,9 +32,9 @@ class Moves:
     terms: Ints
     """A row for each move, padded with -1. Move j flips term j alone."""
     likeness: Floats
-    """For a pair, the share of the narrower term that the other explains; 1 for a family."""
-    family: Bools
-    """Whether a move is of a joint set, such as a term with its parents."""
+    """For a pair, the share of the narrower term that the other explains; 1 for a joint set."""
+    paired: Bools
+    """Whether a move is of a pair of similar terms."""
     totals: Floats
     """For each term, the weight of the moves that flip it."""
     by_term: Ints
@@ -62,7 +62,8 @@ class Moves:
         edges = np.cumsum(weights[moves] / totals[owners])
         edges[-1] = np.inf
         likeness = np.r_[np.zeros(p), likeness, np.ones(len(joint))]
-        return cls(terms, likeness, np.arange(len(terms)) >= p + len(pairs), totals, moves, edges)
+        paired = np.repeat([False, True, False], [p, len(pairs), len(joint)])
+        return cls(terms, likeness, paired, totals, moves, edges)
 
     def rates(self, births: Floats, deaths: Floats) -> Rates:
         """The rates of proposals, given each term's when it is out and when it is in."""

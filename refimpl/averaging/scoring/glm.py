@@ -140,7 +140,7 @@ class GlmScorer(Scorer):
         return fit.mode[0, :head], coefficients
 
     def log_marginal(self, models: Bools) -> Floats:
-        return self._log_marginal(models) - self._null
+        return self._log_marginal(models) - self.null
 
     def score(self, models: Bools) -> Scores:
         if not self.effort:  # the coefficients will come from exact fits
@@ -161,7 +161,7 @@ class GlmScorer(Scorer):
                 variance[own, places] = np.einsum("mckj,mckj->mck", *[raw[..., 1:]] * 2)
         mean, variance = (part[:, :-1].reshape(len(models), -1) for part in (mean, variance))
         return _GlmScores(
-            logs - self._null,
+            logs - self.null,
             mean,
             variance,
             sampled & (self.effort < MOST_POINTS),
@@ -216,7 +216,8 @@ class GlmScorer(Scorer):
         )
 
     @cached_property
-    def _null(self) -> float:
+    def null(self) -> float:
+        """The log marginal likelihood of the forced terms alone."""
         return float(self._log_marginal(np.zeros((1, len(self.problem.candidates)), bool))[0])
 
     @cached_property
@@ -264,23 +265,29 @@ class GlmScorer(Scorer):
         most = (slopes // 32 + 1) * 32  # so that few tables are made
         return ridge_laws(self.prior, self.design.n, len(self.design.fixed), len(self.owners), most)
 
+    def table(self, columns: int) -> Floats | None:
+        """`laws` for models of up to so many columns; None under BIC and AIC."""
+        flat = isinstance(self.prior, Criterion)
+        return None if flat else self.laws(columns * len(self.design.metric))
+
+    @property
+    def tolerance(self) -> float:
+        """Of Newton's method. The error of a log determinant is about its root, the last step."""
+        return 1e-13 if isinstance(self.prior, Criterion) else 1e-11 if self.effort else 1e-5
+
+    @property
+    def penalty(self) -> float:
+        """What BIC or AIC takes from a log marginal likelihood for each independent column."""
+        if not isinstance(self.prior, Criterion):
+            return 0
+        return len(self.design.metric) * self.prior.penalty(self.design.n) / 2
+
     def _fit(self, chosen: Ints, solve: bool) -> LaplaceFits:
-        # The error of a log determinant is about the last step, which is the root of the tolerance.
-        laws = (
-            None
-            if isinstance(self.prior, Criterion)
-            else self.laws(chosen.shape[1] * len(self.design.metric))
-        )
-        tolerance = 1e-13 if laws is None else 1e-11 if self.effort else 1e-5
         fit = twin(fit_models, self.backend if self.design.rows.compiled else "reference")
-        return fit(self.fitted, chosen, laws, tolerance, solve)
+        return fit(self.fitted, chosen, self.table(chosen.shape[1]), self.tolerance, solve)
 
     def _penalized(self, modes: LaplaceFits) -> Floats:
-        logs = modes.log_marginal
-        if isinstance(self.prior, Criterion):
-            logs = (
-                logs - modes.rank * len(self.design.metric) * self.prior.penalty(self.design.n) / 2
-            )
+        logs = modes.log_marginal - modes.rank * self.penalty
         return np.where((modes.rank <= self.max_rank) & (logs > -np.inf), logs, -np.inf)
 
     def _on_raw_scale(self, laws: Approximations, parameters: Floats) -> tuple[Ints, Floats]:

@@ -24,6 +24,8 @@ ANCHORS = 1 / LARGEST_G, 8.0
 """The ridges of the two further expansions."""
 SENSITIVE = 0.15
 """They begin to count once the prior has this share of the precision, summed over the slopes."""
+SLIGHT = 3000
+"""The last is spared if its share of the weight is under this multiple of Newton's tolerance."""
 
 NUDGE = 0.01
 """The step of a numerical derivative in a dispersion."""
@@ -83,6 +85,9 @@ def fit_models(
             share, first = 0 if fixed else np.clip(sensitivity - 1, 0, 1), logs
             for anchor in ANCHORS if share else ():
                 nearness = np.clip(a / other_ridges(fit, metric, np.array([anchor]))[1], 0, 1)
+                stake = share * nearness @ normalized((logs + log_mass)[None])[1][0]
+                if anchor > 1 and stake < SLIGHT * tolerance:
+                    break
                 other = other_ridges(at(fit.mode, anchor), metric, ridges)[0]
                 logs = logs + share * nearness * (other - first)
             (modes.log_marginal[i],), (weights,) = normalized((logs + log_mass)[None])
