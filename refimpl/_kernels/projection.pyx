@@ -52,9 +52,12 @@ cdef class Basis:
 
 cdef inline void combine(
     const double* A, Py_ssize_t across, Py_ssize_t down, Py_ssize_t rows, Py_ssize_t inner,
-    const double* B, double* out,
+    const double* B, double* out, bint triangular,
 ) noexcept nogil:
-    """out = A @ B, where B and out have BLOCK columns and A[i, j] is at i * down + j * across."""
+    """out = A @ B, where B and out have BLOCK columns and A[i, j] is at i * down + j * across.
+
+    A `triangular` A is zero below its diagonal.
+    """
     cdef Py_ssize_t i = 0, j, other, v
     cdef vec upper[4]
     cdef vec lower[4]
@@ -64,7 +67,7 @@ cdef inline void combine(
         for v in range(4):
             upper[v] = splat(0.0)
             lower[v] = splat(0.0)
-        for j in range(inner):
+        for j in range(i if triangular else 0, inner):
             a = splat(A[i * down + j * across])
             b = splat(A[other * down + j * across])
             for v in range(4):
@@ -127,7 +130,7 @@ def project_gaussian(X, const double[:, :] mu):
                 else:
                     for j in range(width):
                         means[i * BLOCK + j] = mu[i, first + j]
-            combine(basis.span.Q, 1, n, rank, n, means, coordinates)
+            combine(basis.span.Q, 1, n, rank, n, means, coordinates, False)
             sum_squares(means, n, whole)
             sum_squares(coordinates, rank, inside)
             cancels = False
@@ -135,10 +138,10 @@ def project_gaussian(X, const double[:, :] mu):
                 squares[first + j] = whole[j] - inside[j]
                 cancels |= squares[first + j] < LEAST_SHARE * whole[j]
             if cancels:
-                combine(basis.span.Q, n, 1, n, rank, coordinates, fitted)
+                combine(basis.span.Q, n, 1, n, rank, coordinates, fitted, False)
                 add_multiple(fitted, -1, means, n * BLOCK)
                 sum_squares(fitted, n, &squares[first])
-            combine(&solver[0, 0], k + 1, 1, k, rank, coordinates, coefficients)
+            combine(&solver[0, 0], k + 1, 1, k, rank, coordinates, coefficients, rank == k)
             for j in range(k):
                 memcpy(&beta[j, first], coefficients + j * BLOCK, BLOCK * sizeof(double))
             first += BLOCK
