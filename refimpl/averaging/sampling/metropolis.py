@@ -55,9 +55,11 @@ class _Group:
         """Set the rates of proposals, and look at the moves of the terms most in doubt."""
         # These rates would suit the terms if they were independent.
         odds = (self.inclusion + 1e-9) / (1 + 1e-9 - self.inclusion)
-        births, deaths = np.clip(odds, min(0.05, 2 / len(odds)), 1), np.clip(1 / odds, 0.1, 1)
-        self.rates = moves.rates(births, deaths)
+        births, deaths = np.clip(odds, min(0.3, 2 / len(odds)), 1), np.clip(1 / odds, 0.3, 1)
+        # The terms most in doubt have the largest errors, so both of their rates are raised.
         doubt = self.inclusion * (1 - self.inclusion)
+        pace = (doubt + 0.002) ** 0.25
+        self.rates = moves.rates(pace * births, pace * deaths)
         count = np.clip(np.sum(doubt > doubt.max() / 6), _FEWEST_WATCHED, _MOST_WATCHED)
         self.watched = np.argsort(-doubt, kind="stable")[:count]
         joint = (moves.likeness > 0.2) & np.isin(moves.terms, self.watched).any(axis=1)
@@ -86,10 +88,13 @@ def sample_scored(
     seconds = costs.metropolis_step(rough.seconds, space.terms, compiled)
     budget = max_steps or max(int(costs.SAMPLING_SECONDS / seconds), 10**6)
     # A batch must outlast a visit to a rare mode, however few the terms.
-    stride = int(np.clip(space.terms // SAMPLES, 5, 32))
+    stride = int(np.clip(space.terms // SAMPLES, 16 if compiled else 5, 32))
     affordable = budget // (8 * len(starts) * ROUND * SAMPLES * stride)
     most = min(4e-3 / rough.seconds, affordable, 256)  # stops in a batch
     stops = int(np.clip(min(most, 0.16 / target), 1, 64))
+    longest = 2 ** int(np.log2(max(most / stops, 1))) if compiled else 1
+    if longest > 1:  # such a run may end after half as many batches
+        stops, longest = 2 * stops, longest // 2
     chains, backend = (1, space.backend) if compiled else (stops, "reference")
     moves = Moves.build(space, joint, rng)
     sampler = _Sampler(space, scorer, rough, backend, moves, chains, stops // chains, stride)
@@ -106,7 +111,6 @@ def sample_scored(
     if jumps := [tuple(np.flatnonzero(gap)) for gap in gaps if gap.sum() > 1]:
         joint = as_rows([*(tuple(row[row >= 0]) for row in joint), *jumps])
         sampler = replace(sampler, moves=Moves.build(space, joint, rng))
-    longest = 2 ** int(np.log2(max(most / stops, 1))) if compiled else 1
     result = average_chains(
         space, scorer, sampler.advance, groups, rng, budget, run, target, longest=longest
     )
