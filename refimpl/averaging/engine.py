@@ -111,7 +111,7 @@ def average(
     if family.conjugate:
         scorer = prior.scorer(problem, backend)
     else:
-        scorer = GlmScorer.build(problem, linear.factored.columns, family, prior, backend)
+        scorer = GlmScorer.build(problem, linear.factored, family, prior, backend)
     if scorer is None:
         return _average_gaussian(problem, reduced, space, choices, rng, run)
     posterior: Posterior | None = None

@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from refimpl._kernels.mixtures_python import Conditional
 from refimpl._numerics.quadrature import normalized
+from refimpl._parallel import chunks
 from refimpl._types import Array, Floats
 from refimpl.averaging.enumeration.listing import log_weights
 from refimpl.averaging.geometry import Reduced, reduce
@@ -43,6 +45,7 @@ CLOSE, HOPELESS = 0.15, 0.75
 large to correct."""
 _PILOT_STEPS, _MOST_RUNS = 30_000, 24
 _LARGEST = 10  # of the errors that one round of tuning tries to mend
+_CELLS = 2**20  # of a compact design, that are floats at one time
 _TILTED = 128  # the most terms whose prior odds are tuned
 
 
@@ -137,11 +140,16 @@ def _expand_about_a_good_fit(
     design, K = scorer.design, len(scorer.design.metric)
     U, lengths, _ = np.linalg.svd(design.short, full_matrices=False)
     U, lengths = U[:, lengths > 1e-10], lengths[lengths > 1e-10]
-    X = np.vstack([design.fixed, (U / lengths).T @ design.columns]).T
+
+    @lru_cache(maxsize=1)
+    def basis(start: int, stop: int) -> Floats:
+        some = design.fixed[:, start:stop], (U / lengths).T @ design.columns[:, start:stop]
+        return np.vstack(some).T
+
     model, least = np.zeros(space.terms, dtype=bool), max(3, 2 * np.log(space.terms) - 2)
     for _ in range(3):
         shared, coefficients = scorer.mode(model)
-        root, z, information = _quadratic(scorer, X, shared, (U * lengths).T @ coefficients)
+        root, z, information = _quadratic(scorer, basis, shared, (U * lengths).T @ coefficients)
         columns = (U * lengths @ root.reshape(len(lengths), -1)).reshape(-1, len(z))
         unit = columns / (np.linalg.norm(columns, axis=1, keepdims=True) + 1e-10)
         order, residuals = forward_selection(unit, z, min(64, len(z)), 1 / float(z @ z + 1))
@@ -155,12 +163,20 @@ def _expand_about_a_good_fit(
 
 
 def _quadratic(
-    scorer: GlmScorer, X: Floats, shared: Floats, slopes: Floats
+    scorer: GlmScorer, basis: Callable[[int, int], Floats], shared: Floats, slopes: Floats
 ) -> tuple[Floats, Floats, float]:
-    """With the other parameters integrated out, the log-likelihood is -|z - slopes @ root|² / 2."""
+    """With the other parameters integrated out, the log-likelihood is -|z - slopes @ root|² / 2.
+
+    `basis` gives a range of the rows of the design that the parameters belong to.
+    """
     design, head = scorer.design, scorer.design.head
     at, prior = np.r_[shared, slopes.ravel()][None], scorer.fitted.with_slopes(len(slopes), 0)
-    _, (gradient,), (H,) = expand(design.rows, X[None], np.zeros(1, dtype=np.intp), at, prior)
+    gradient, H = (prior.centre - at[0]) @ prior.precision, prior.precision
+    flat, n = prior._replace(precision=0 * H), len(design.rows.y)
+    for part in chunks(n, at.size, _CELLS) if design.compact else [slice(0, n)]:
+        X = basis(part.start, part.stop)[None]
+        found = expand(design.rows.only(part), X, np.zeros(1, dtype=np.intp), at, flat)
+        gradient, H = gradient + found[1][0], H + found[2][0]
     lean = np.linalg.lstsq(H[:head, :head], H[:head, head:])[0]
     values, vectors = np.linalg.eigh(H[head:, head:] - H[head:, :head] @ lean)
     values = np.maximum(values, 1e-3 * np.median(np.abs(values)) + 1e-12)

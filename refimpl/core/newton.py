@@ -70,6 +70,12 @@ class Observations:
     def _observed(self) -> Likelihood:
         return self.family.likelihood(self.y, self.weights)
 
+    def only(self, part: slice) -> Observations:
+        """A range of the rows, which have no targets."""
+        if part.stop - part.start == len(self.y):
+            return self
+        return Observations(self.family, self.y[part], self.weights[part], self.offset[part])
+
     def split(self, X: Floats, parameters: Floats) -> tuple[Floats, Floats]:
         """Each fit's η and auxiliary parameters. X is one design, or one for each fit."""
         free, coefficients = np.split(parameters, [self.auxiliaries], axis=-1)

@@ -32,7 +32,7 @@ def scorer(X, y, family="logit", prior=None, backend="cython", **options):
     family = get_family(family)
     problem = read_design(X, y, family=family, **options).problem
     return GlmScorer.build(
-        problem, problem.factored.columns, family, prior or ri.priors.ZellnerSiow(), backend
+        problem, problem.factored, family, prior or ri.priors.ZellnerSiow(), backend
     )
 
 

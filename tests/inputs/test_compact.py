@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import refimpl as ri
+from refimpl.averaging import expansion
 from refimpl.inputs import tables
 
 FORMS = {
@@ -78,3 +79,29 @@ def test_a_horseshoe_and_its_search_make_no_copy_of_a_tall_matrix_as_floats(form
     tracemalloc.stop()
     assert path.ranking == ["x1"]
     assert peak < 0.8 * 8 * G.size
+
+
+@pytest.mark.parametrize("form", ["int8", "csr"])
+def test_a_logistic_average_makes_no_copy_of_a_tall_matrix_as_floats(form):
+    G, y = genotypes(40_000, 300)
+    X = FORMS[form](G)
+    tracemalloc.start()
+    fit = ri.bma(X, y > 0, family="binomial", max_size=2, n_jobs=1, rng=0)
+    fit.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fit.inclusion["x1"] > 0.99
+    assert peak < 0.8 * 8 * G.size
+
+
+@pytest.mark.parametrize("family", ["binomial", "negative-binomial", "categorical"])
+def test_an_expansion_that_is_summed_over_rows_is_that_of_floats(family, monkeypatch):
+    monkeypatch.setattr(tables, "COMPACT_CELLS", 0)
+    monkeypatch.setattr(expansion, "_CELLS", 10_000)
+    G, y = genotypes(1000, 40)
+    y = y > 0 if family == "binomial" else np.digitize(y, [0, 1])
+    options = {"family": family, "include": "x4", "max_size": 3, "n_jobs": 1, "rng": 0}
+    found, expected = (ri.bma(X, y, **options) for X in (G, floats(G)))
+    assert found.fitted.scorer.design.compact and "Gaussian expansion" in found.summary()
+    assert_allclose(found.inclusion, expected.inclusion, atol=1e-5)
+    assert_allclose(found.coef, expected.coef, atol=1e-4)

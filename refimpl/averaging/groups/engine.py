@@ -145,7 +145,7 @@ def _mixed_model(problem: Problem, linear: Problem, space: Space, choices: Choic
             f"The {family.name} family takes no group terms. They work with the gaussian, "
             "binomial, poisson, negative-binomial and ordinal families."
         )
-    plain = GlmScorer.build(problem, linear.factored.columns, family, prior, choices.backend)
+    plain = GlmScorer.build(problem, linear.factored, family, prior, choices.backend)
     return LaplaceMixed.build(groups, plain)
 
 

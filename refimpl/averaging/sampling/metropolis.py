@@ -84,7 +84,8 @@ def sample_scored(
     The posterior is that of `scorer`, and the chains walk on that of `rough`, which may be it.
     """
     starts, joint = plan_chains(space, rough, response, rng, run)
-    compiled = isinstance(rough, GlmScorer) and rough.design.rows.compiled and not space.function
+    design = rough.design if isinstance(rough, GlmScorer) and not space.function else None
+    compiled = design is not None and design.rows.compiled and not design.compact
     seconds = costs.metropolis_step(rough.seconds, space.terms, compiled)
     budget = max_steps or max(int(costs.SAMPLING_SECONDS / seconds), 10**6)
     # A batch must outlast a visit to a rare mode, however few the terms.

@@ -18,6 +18,7 @@ from refimpl.averaging.scoring.glm_prior import GlmDesign, RawScale, prepare, ri
 from refimpl.averaging.space import padded, unpack
 from refimpl.core import costs
 from refimpl.core.problem import Problem
+from refimpl.core.standard import Factored
 from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.priors.base import Prior, Scorer, Scores
@@ -72,9 +73,9 @@ class GlmScorer(Scorer):
 
     @classmethod
     def build(
-        cls, problem: Problem, short: Floats, family: Family, prior: Prior, backend: Backend
+        cls, problem: Problem, factored: Factored, family: Family, prior: Prior, backend: Backend
     ) -> GlmScorer:
-        """`short` holds the problem's columns as `Factored` does."""
+        """`factored` is that of any problem with the same columns and weights."""
         if not isinstance(prior, GLaw | Criterion):
             raise InputError(
                 f"{type(prior).__name__} is a prior for Gaussian responses. For a {family.name} "
@@ -82,7 +83,7 @@ class GlmScorer(Scorer):
                 "FromDensity, BIC or AIC."
             )
         effort = max(MOST_POINTS >> max(len(problem.candidates) - 4, 0), FEWEST_POINTS)
-        return cls(problem, *prepare(problem, short, family, backend), prior, backend, effort)
+        return cls(problem, *prepare(problem, factored, family, backend), prior, backend, effort)
 
     @cached_property
     def owners(self) -> Ints:
@@ -97,7 +98,8 @@ class GlmScorer(Scorer):
         if fit * 2 ** min(len(self.owners), 60) < 0.002:  # too little work to be worth a trial
             return fit
         trial = np.random.default_rng(0).random((8, len(self.problem.candidates)))
-        fits = self._fit(self._chosen(trial * len(self.owners) < size), solve=True)
+        trial[:, 32:] = np.inf  # so that few columns are read
+        fits = self._fit(self._chosen(trial * np.sum(self.owners < 32) < size), solve=True)
         sampled = sampled_share(fits.skew, design.head + fits.rank * len(design.metric)) > 0
         if isinstance(self.prior, Criterion):
             sampled = fits.skew > NO_ESTIMATE
@@ -284,7 +286,7 @@ class GlmScorer(Scorer):
 
     def _fit(self, chosen: Ints, solve: bool) -> LaplaceFits:
         fit = twin(fit_models, self.backend if self.design.rows.compiled else "reference")
-        return fit(self.fitted, chosen, self.table(chosen.shape[1]), self.tolerance, solve)
+        return fit(*self.fitted.holding(chosen), self.table(chosen.shape[1]), self.tolerance, solve)
 
     def _penalized(self, modes: LaplaceFits) -> Floats:
         logs = modes.log_marginal - modes.rank * self.penalty

@@ -170,7 +170,7 @@ class Approximations:
         parameters = self.at(z)
         points = np.ascontiguousarray(np.swapaxes(self.unfold(parameters), 1, 2))
         find = twin(log_likelihoods, self.backend if design.rows.compiled else "reference")
-        logs = find(design, self.chosen, points)
+        logs = find(*design.holding(self.chosen), points)
         logs[~np.isfinite(logs)] = -np.inf
 
         shared, slopes = parameters[:, :head] - design.prior.centre[:, None], parameters[:, head:]

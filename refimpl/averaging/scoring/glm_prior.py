@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from refimpl._types import Backend, Floats, Ints
+from refimpl.core.compact import CompactMatrix
 from refimpl.core.newton import NormalPrior, Observations, expand, maximize
 from refimpl.core.problem import Problem
-from refimpl.core.standard import standardize
+from refimpl.core.standard import Factored, Scaling, standardize
 from refimpl.errors import InputError
 from refimpl.families import Family
 from refimpl.priors.g_prior import GLaw
@@ -27,6 +29,35 @@ LARGEST_G = 16.0
 """A random g is cut off at this multiple of n. Else a separating slope would have no mean."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Residuals:
+    """Stands in for `GlmDesign.columns`, and works out only the part that is asked for."""
+
+    X: Floats
+    which: Ints
+    scaling: Scaling
+    overlap: Floats
+    forced: Floats
+    unit: float
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def __getitem__(self, key: Any) -> Floats:
+        """Some columns over all the rows, or all the columns over a slice of the rows."""
+        own, rows = key if isinstance(key, tuple) else (key, slice(None))
+        raw = self.X[rows].T[self.which] if isinstance(key, tuple) else self.X[:, self.which[own]].T
+        part = np.ascontiguousarray(raw)
+        part -= self.scaling.centre[own, None]
+        part /= self.scaling.scale[own, None]
+        if len(self.forced):
+            part -= self.overlap[own] @ self.forced[:, rows]
+        return np.multiply(part, self.unit, out=part)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return self[:, :]
+
+
 @dataclass(frozen=True)
 class GlmDesign:
     """Columns, one to a row, whose weighted mean square is at most one unit of η."""
@@ -36,8 +67,8 @@ class GlmDesign:
     """The number of observations, as the family counts them."""
     fixed: Floats
     """In every model: the intercept, and an orthonormal basis of the forced columns."""
-    columns: Floats
-    """What those leave of each candidate column."""
+    columns: Floats | _Residuals
+    """What those leave of each candidate column. Tall sparse or 8-bit data stay as they are."""
     short: Floats
     """Fewer rows with the same inner products, in that unit."""
     metric: Floats
@@ -56,6 +87,19 @@ class GlmDesign:
     def dispersions(self) -> int:
         """The number of auxiliary parameters, unless they are cutpoints between categories."""
         return 0 if self.rows.family.categories else self.rows.auxiliaries
+
+    @property
+    def compact(self) -> bool:
+        """Whether `columns` must be read a part at a time."""
+        return isinstance(self.columns, _Residuals)
+
+    def holding(self, chosen: Ints) -> tuple[GlmDesign, Ints]:
+        """A design that holds the chosen columns as floats, and their places in it."""
+        if not self.compact:
+            return self, chosen
+        used = np.unique(np.append(chosen[chosen >= 0], 0))[: len(self.columns)]
+        part = replace(self, columns=self.columns[used], short=self.short[used])
+        return part, np.where(chosen < 0, -1, used.searchsorted(chosen))
 
     def slope_metric(self, columns: int) -> Floats:
         """`metric` for each of so many columns."""
@@ -123,20 +167,20 @@ def working_problem(problem: Problem, family: Family) -> Problem:
 
 
 def prepare(
-    problem: Problem, short: Floats, family: Family, backend: Backend
+    problem: Problem, factored: Factored, family: Family, backend: Backend
 ) -> tuple[GlmDesign, RawScale]:
     """Standardize a problem, and set the priors that all its models share.
 
-    `short` holds its columns as `Factored` does.
+    `factored` is that of any problem with the same columns and weights.
     """
     rows = Observations(family, problem.y, problem.weights, problem.offset)
     forced, candidates = map(problem.columns_of, (problem.forced, problem.candidates))
-    Z, scaling = standardize(problem.X, problem.weights)
-    _require_noise(problem, Z, family)
+    short, scaling = factored.columns, factored.scaling
+    _require_noise(problem, family)
     Q, R = np.linalg.qr(short[forced].T)
     overlap, inverse = short[candidates] @ Q, np.linalg.inv(R)
-    fixed = np.vstack([Z[0], inverse.T @ Z[1 + forced]])
-    columns = Z[1 + candidates] - overlap @ fixed[1:] if len(forced) else Z[1 + candidates]
+    fixed = scaling[np.r_[0, 1 + forced]].apply(problem.X[:, forced])
+    fixed[1:] = inverse.T @ fixed[1:]
 
     intercept, free = family.start(problem.y, problem.weights, problem.offset)
     information = np.atleast_2d(_unit_information(rows, np.r_[free, intercept], backend))
@@ -151,11 +195,15 @@ def prepare(
     precision[len(free) :, len(free) :] = np.kron(shared, information * unit**2)
     precision[np.diag_indices(len(free))] = sd**-2.0
     prior = NormalPrior(np.r_[centre, start[len(free) :]], precision)
+    columns = _Residuals(problem.X, candidates, scaling[1 + candidates], overlap, fixed[1:], unit)
+    # Wide data are held as floats in `short` anyway, and risk sets need all the rows at once.
+    tall = short.shape[1] < len(problem.y)
+    compact = isinstance(problem.X, CompactMatrix) and tall and family.independent_rows
     design = GlmDesign(
         rows,
         family.sample_size(problem.y, problem.weights),
         fixed * unit,
-        np.multiply(columns, unit, out=columns),
+        columns if compact else columns[:, :],
         np.ascontiguousarray(short[candidates] - overlap @ Q.T),
         information * unit**2,
         start,
@@ -200,13 +248,15 @@ def _require_support(problem: Problem, family: Family) -> None:
         )
 
 
-def _require_noise(problem: Problem, Z: Floats, family: Family) -> None:
+def _require_noise(problem: Problem, family: Family) -> None:
     """Refuse a continuous response that the columns give exactly: its spread would be zero."""
-    if family.discrete or not family.independent_rows or len(Z) > len(problem.y) / 2:
+    n, width = len(problem.y), problem.X.shape[1] + 1
+    if family.discrete or not family.independent_rows or width > n / 2:
         return
-    rows = slice(None, None, 1 + len(problem.y) // (8 * len(Z) + 1000))  # enough to show any noise
+    rows = slice(None, None, 1 + n // (8 * width + 1000))  # enough to show any noise
     eta = (family.linear_predictor(problem.y) - problem.offset)[rows]
-    miss = eta - np.linalg.lstsq(Z.T[rows], eta, rcond=None)[0] @ Z[:, rows]
+    Z = standardize(problem.X[rows], problem.weights[rows])[0]
+    miss = eta - np.linalg.lstsq(Z.T, eta, rcond=None)[0] @ Z
     if np.abs(miss).max() < 1e-10 * np.ptp(eta):
         raise InputError(
             f"The response {problem.response_name!r} has no noise: on the scale of its link, the "
