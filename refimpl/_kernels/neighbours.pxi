@@ -3,12 +3,15 @@
 # It holds the coordinates W of each live column in an orthonormal basis of the model. They come
 # from inner products, as in a Cholesky factor, so a step costs the model's size times the number of
 # live columns. Only where a difference of squares would lose digits is the basis Q itself formed.
+#
+# A coordinate is good to a fixed number of decimals. So the error in what the model leaves of a
+# column's square grows with the root of the `peak` that this has reached since it was last exact.
 
 from libc.math cimport log, sqrt
 from libc.string cimport memcpy, memmove, memset
 
 from refimpl._kernels.dense cimport add_multiple, dot
-from refimpl._kernels.simd cimport LANES, any_lane, less, load, splat, store, vec
+from refimpl._kernels.simd cimport LANES, any_lane, less, load, splat, store, vabs, vec, vmax
 from refimpl._kernels.span cimport Span, invert, push, remove_span
 
 cdef double DELICATE = 1e-6  # a difference of squares below this share of its terms is recomputed
@@ -37,7 +40,7 @@ cdef class Neighbours:
     cdef Py_ssize_t count, size, fixed, inverted, dormant_count, wide_count  # of columns or moves
     cdef double[:, ::1] W, Q, R, inverse, small
     cdef double[:, ::1] redundant  # a row of coordinates for each dormant column
-    cdef double[::1] left, products, lost, z, residual, scratch, squares, slopes, inner
+    cdef double[::1] left, peak, products, lost, z, residual, scratch, squares, slopes, inner
     cdef Py_ssize_t[::1] chosen  # the live columns: each term's first, and then the others
     cdef Py_ssize_t[::1] starts, members  # move m has the columns members[starts[m]:starts[m + 1]]
     cdef Py_ssize_t[::1] wide, corners  # the moves of several columns, and their places in `inner`
@@ -47,6 +50,7 @@ cdef class Neighbours:
     cdef double u
     # By move, for the model after that move; `volume` is with its terms over without them.
     cdef double[::1] rank, share, volume
+    cdef double[::1] inner_peak  # by wide move: like `peak`, over its columns
 
     def __init__(self, Gram gram, joint, int max_rank):
         cdef Py_ssize_t count = len(gram.owners), n = len(gram.response)
@@ -59,7 +63,7 @@ cdef class Neighbours:
         self.redundant = np.empty((count, room))
         self.small = np.empty((5, (widest + 1) * (room + 1)))
         self.span = Span(n, room, 0, TOLERANCE, &self.Q[0, 0], &self.R[0, 0])
-        self.left, self.products, self.lost = np.ones((3, count + LANES))
+        self.left, self.peak, self.products, self.lost = np.ones((4, count + LANES))
         self.residual, self.scratch = np.empty((2, n))
         self.z, self.squares, self.slopes = np.empty((3, room))
         self.inner = np.empty(widths @ widths)
@@ -67,7 +71,7 @@ cdef class Neighbours:
         self.starts, self.wide, self.corners = np.zeros((3, moves + 1), dtype=np.intp)
         self.members = np.empty(widths.sum(), dtype=np.intp)
         self.basis, self.sources = np.empty((2, room), dtype=np.intp)
-        self.rank, self.share, self.volume = np.ones((3, moves + LANES))
+        self.rank, self.share, self.volume, self.inner_peak = np.ones((4, moves + LANES))
 
     cdef void restart(self, const Live* live) noexcept nogil:
         """Begin again, with other live terms, from the model of the fixed ones."""
@@ -78,7 +82,7 @@ cdef class Neighbours:
                 i = t if t < live.count and at == self.starts[t] else total
                 total += i == total
                 self.chosen[i], self.place[i], self.lost[i] = column, -1, 0
-                self.left[i] = self.gram.squares[column]
+                self.left[i], self.peak[i] = self.gram.squares[column], 1
                 self.products[i] = self.gram.products[column]
                 if t < live.count:
                     self.members[at], at, moving = i, at + 1, total
@@ -108,7 +112,7 @@ cdef class Neighbours:
         self.wide_count = at = 0
         for m in range(live.moves):
             if self.width(m) > 1:
-                self.wide[self.wide_count], self.corners[m] = m, at
+                self.wide[self.wide_count], self.corners[m], self.inner_peak[m] = m, at, 1
                 self.wide_count += 1
                 for i in range(self.width(m)):
                     columns[i] = self.chosen[self.column(m, i)]
@@ -217,16 +221,20 @@ cdef class Neighbours:
         cdef Py_ssize_t i, m
         cdef const double* w = self.coordinates(k)
         cdef double* left = &self.left[0]
+        cdef double* peak = &self.peak[0]
         cdef double* own
         cdef double* inner
         for i in range(self.count):
             left[i] += sign * w[i] * w[i]
+            peak[i] = max(peak[i], left[i])
         add_multiple(&self.products[0], sign * self.z[k], w, self.count)
         for m in range(self.wide_count):
             own, inner = &self.small[1, 0], &self.inner[self.corners[self.wide[m]]]
+            peak = &self.inner_peak[self.wide[m]]
             for i in range(self.width(self.wide[m])):
                 own[i], inner = w[self.column(self.wide[m], i)], inner + i
                 add_multiple(inner, sign * own[i], own, i + 1)
+                peak[0] = max(peak[0], inner[i])
         self.u, self.has_residual = self.u + sign * self.z[k] * self.z[k], False
         if self.u < LASTING and self.z[k] != 0:
             self.form_basis()
@@ -275,16 +283,17 @@ cdef class Neighbours:
     cdef void try_births(self, const double* free, Py_ssize_t terms) noexcept nogil:
         """Fill in the neighbour after each move for which `free` is 1."""
         cdef Py_ssize_t i, t
-        cdef vec pivot, product, share, u = splat(self.u), rank = splat(self.size + 1)
+        cdef vec pivot, peak, product, share, u = splat(self.u), rank = splat(self.size + 1)
         for t in range(0, terms, 4):
             pivot, product = load(&self.left[t]), load(&self.products[t])
-            share = u - product * product / pivot
+            share, peak = u - product * product / pivot, load(&self.peak[t])
             store(&self.share[t], share)
             store(&self.volume[t], pivot)
             store(&self.rank[t], rank)
             if any_lane(
                 less(splat(0.0), load(free + t))
-                & (less(pivot, splat(DELICATE)) | less(share, splat(DELICATE) * u))
+                & (less(pivot * vabs(pivot), splat(DELICATE * DELICATE) * peak)
+                   | less(share, splat(DELICATE) * u))
             ):
                 for i in range(t, min(t + LANES, terms)):
                     if free[i] and self.width(i) == 1 and self.is_delicate(i):
@@ -295,7 +304,10 @@ cdef class Neighbours:
                 self.try_carefully(t)
 
     cdef inline bint is_delicate(self, Py_ssize_t move) noexcept nogil:
-        return self.volume[move] < DELICATE or self.share[move] < DELICATE * self.u
+        return (
+            self.volume[move] < DELICATE * sqrt(self.peak[move])
+            or self.share[move] < DELICATE * self.u
+        )
 
     cdef inline void try_single(self, Py_ssize_t term) noexcept nogil:
         if self.gram.is_spanned(self.chosen[term], &self.present[0]):
@@ -310,14 +322,14 @@ cdef class Neighbours:
         cdef double* b = &self.small[2, 0]
         cdef double* row
         cdef const double* inner = &self.inner[self.corners[move]]
-        cdef double x = 0
+        cdef double x = 0, least = DELICATE * sqrt(self.inner_peak[move])
         self.rank[move], self.share[move], self.volume[move] = self.size, self.u, 1
         for i in range(width):
             row, inner, column = L + i * width, inner + i, self.column(move, i)
             for j in range(i + 1):
                 x = inner[j] - dot(row, L + j * width, j)
                 row[j] = x * L[j * width + j] if j < i else 0  # the diagonal holds reciprocals
-            if x > DELICATE:
+            if x > least:
                 row[i] = 1 / sqrt(x)
                 self.rank[move] += 1
             elif not self.is_spanned(move, i):
@@ -349,6 +361,20 @@ cdef class Neighbours:
         for k in range(self.size, larger.rank):
             add_multiple(left, -dot(&self.Q[k, 0], left, n), &self.Q[k, 0], n)
         self.rank[move], self.share[move] = larger.rank, dot(left, left, n)
+        if self.volume[move] > 0:
+            self.make_exact(move)
+
+    cdef void make_exact(self, Py_ssize_t move) noexcept nogil:
+        """Take what the model leaves of a move's columns from the rows just added to R."""
+        cdef Py_ssize_t i, j, k = self.size, width = self.width(move)
+        cdef double* inner = &self.inner[self.corners[move]] if width > 1 else &self.left[move]
+        cdef double* peak = &self.inner_peak[move] if width > 1 else &self.peak[move]
+        peak[0] = DELICATE * DELICATE
+        for i in range(width):
+            inner += i
+            for j in range(i + 1):
+                inner[j] = dot(&self.R[k + i, k], &self.R[k + j, k], j + 1)
+            peak[0] = max(peak[0], inner[i])
 
     cdef void try_deaths(self, const Py_ssize_t* members, Py_ssize_t size) noexcept nogil:
         """The neighbour without each member. Row k of inv(R) is what only column k adds.
