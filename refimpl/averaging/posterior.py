@@ -9,6 +9,7 @@ import numpy as np
 
 from refimpl._parallel import require_jobs
 from refimpl._types import Array, Bools, Floats, Ints, Progress
+from refimpl.averaging.space import held
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,7 @@ class Posterior(ABC):
 
     def held(self, terms: list[int] | Ints) -> Bools:
         """Which of the terms each of `models` has."""
-        index = np.array(terms, dtype=np.intp)
-        return self.models[:, index // 8] >> (index % 8).astype(np.uint8) & 1 > 0
+        return held(self.models, np.array(terms, dtype=np.intp))
 
     def count_held(self, terms: list[int]) -> Ints:
         return self.held(terms).sum(axis=1)

@@ -215,5 +215,10 @@ def pack(models: Bools) -> Array:
     return np.packbits(models, axis=1, bitorder="little")
 
 
+def held(packed: Array, terms: Ints) -> Bools:
+    """Which of some terms each packed model has."""
+    return packed[:, terms // 8] >> (terms % 8).astype(np.uint8) & 1 > 0
+
+
 def unpack(packed: Array, terms: int) -> Bools:
     return np.unpackbits(packed, axis=1, count=terms, bitorder="little").view(bool)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import refimpl as ri
 from refimpl.averaging.sampling.birth_death import _BirthDeath
+from refimpl.averaging.sampling.experience import Experience
 from refimpl.averaging.space import pack
 from refimpl.model_priors import DPP, BetaBinomial, Dilution, Uniform
 from refimpl.model_priors.base import Geometry
@@ -174,3 +175,17 @@ def test_a_perfect_fit_in_wide_data_is_named():
     X = np.random.default_rng(0).normal(size=(40, 100))
     with pytest.raises(ri.InputError, match="exact linear function of 'x3', 'x8'"):
         ri.bma(X, X[:, 3] - X[:, 8], rng=0)
+
+
+def test_learnt_moves_and_darts_keep_the_posterior(monkeypatch):
+    learnt, learn = [], Experience.with_partners
+    monkeypatch.setattr(
+        Experience, "with_partners", lambda *given: learnt.append(learn(*given)) or learnt[-1]
+    )
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 12))
+    X[:, 2] = X[:, 0] + X[:, 1] + 0.02 * X[:, 2]  # a total stands in for its two parts
+    y = X[:, 0] + 0.78 * X[:, 1] + rng.normal(size=300)
+    exact, fit = ri.bma(X, y), ri.bma(X, y, method="mcmc", rng=0, tolerance=0.001)
+    assert [0, 1] in [row[row >= 0].tolist() for row in learnt[-1].joint]
+    assert ((fit.inclusion - exact.inclusion).abs() <= 4 * fit.inclusion_error + 1e-5).all()

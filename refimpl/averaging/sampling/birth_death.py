@@ -79,8 +79,8 @@ class _BirthDeath:
         shortfall: float,
         sample: Callable[[], tuple[Array, Floats]],
     ) -> None:
-        """Pool what the chains know. Renew the darts whenever the run has doubled in length, if it
-        has far enough to go to repay that."""
+        """Pool what the chains know. Learn darts and joint moves whenever the run has doubled in
+        length, if it has far enough to go to repay that."""
         shared = states[0].shared.pooled([state.known for state in states])
         ranks, residuals = zip(*(state.extent for state in states), strict=True)
         darts, rounds = states[0].darts, states[0].tasks
@@ -88,6 +88,7 @@ class _BirthDeath:
             models, weights = sample()
             commonest = np.argsort(-weights, kind="stable")[: min(_KNOWN * rounds, _MOST_KNOWN)]
             darts = self.darts_among(models[commonest])
+            shared = shared.with_partners(models, weights)
         for state in states:
             state.shared, state.known, state.darts = shared, shared.copy(), darts
             state.extent = max(ranks), min(residuals)

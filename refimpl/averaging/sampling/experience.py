@@ -9,7 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refimpl._types import Floats, Ints
+from refimpl._types import Array, Floats, Ints
+from refimpl.averaging.sampling.starts import as_rows
+from refimpl.averaging.space import held
+
+_PARTNERS = 1 / 3  # two terms whose inclusion is this correlated get a joint move
+_MOST_PAIRS = 48  # at a time
 
 
 @dataclass
@@ -51,6 +56,24 @@ class Experience:
     def steps_in_a_unit(self, chances: Floats | float) -> float:
         """The births and deaths in a unit of time, if terms that are in have these chances."""
         return float(1 + 2 * (self.paces[: len(self.inclusion)] * chances) @ self.probabilities)
+
+    def with_partners(self, models: Array, weights: Floats) -> Experience:
+        """This, with joint moves for the terms that a sample of packed models has in together.
+
+        They are the most correlated pairs, and each term with all of its partners.
+        """
+        terms = np.flatnonzero(np.abs(self.probabilities - 0.5) < 0.48)
+        centred = (inside := held(models, terms)) - weights @ inside
+        centred /= np.sqrt(weights @ centred**2) + 1e-9
+        correlations = np.triu(centred.T * weights @ centred, 1)
+        strongest = np.argsort(-correlations, axis=None, kind="stable")[:_MOST_PAIRS]
+        pairs = np.column_stack(np.divmod(strongest, len(terms) or 1))
+        pairs = terms[pairs[correlations.ravel()[strongest] > _PARTNERS]]
+        stars = [np.unique(pairs[(pairs == term).any(axis=1)]) for term in np.unique(pairs)]
+        old = [(*row[row >= 0].tolist(),) for row in self.joint]
+        new = sorted({(*one.tolist(),) for one in [*pairs, *stars]} - {*old})
+        births, exposure = np.pad([self.births, self.exposure], ((0, 0), (0, len(new))))
+        return Experience(as_rows(old + new), self.inclusion, births, exposure, self.time)
 
     def pooled(self, later: list[Experience]) -> Experience:
         """This, with all that each chain has added to its own copy."""
