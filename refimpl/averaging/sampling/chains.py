@@ -136,6 +136,7 @@ def average_chains(
                 confer(states, worst / target, partial(_distinct, chains))
 
     models, weights = _distinct(chains)
+    models, weights = models[order := scorer.arrange(models)], weights[order]
     affordable = max(2**10, costs.MOMENTS_SECONDS / scorer.seconds)
     kept, shares = thin(weights, int(min(affordable, 2**8 + 0.25 / target**2)))
     _, mean, variance = coefficient_moments(space, scorer, models[kept], shares, run)

@@ -13,7 +13,7 @@ from refimpl._numerics.quadrature import normalized
 from refimpl._parallel import chunks
 from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.averaging.geometry import Reduced
-from refimpl.averaging.space import padded, unpack
+from refimpl.averaging.space import held, padded, unpack
 from refimpl.core import costs
 from refimpl.core.problem import Problem
 from refimpl.errors import InputError, PerfectFit
@@ -135,6 +135,10 @@ class GaussianScorer(Scorer):
         each = np.zeros(len(self.reduced.base))
         each[self.reduced.forced_rows] = np.sum(self.reduced.forced_root**2, axis=1)
         return spread * self.reduced.total * each[rows]
+
+    def arrange(self, models: Array) -> Ints:
+        """Sorted by their first terms, since a fit reuses the leading columns of the one before."""
+        return np.lexsort([np.zeros(len(models)), *held(models, self.order[:32][::-1]).T])
 
     def fit(self, models: Bools, solve: bool = True) -> tuple[Ints, Fits]:
         """Each model's basis columns, padded with -1, and its least-squares fit."""
