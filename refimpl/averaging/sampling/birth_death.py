@@ -108,7 +108,8 @@ class _BirthDeath:
             target.cache.update(self.idle_caches.pop())
         if state.tasks.bit_count() <= 1:
             rate = known.steps_in_a_unit(1) if state.tasks else 4 + 2 * state.model.sum()
-            steps = min(int(rate * (8 if state.tasks else 16)), self.most_steps)
+            time = np.clip(1.5 * self.least_time, 4, 16) / (2 if state.tasks else 1)
+            steps = min(int(rate * time), self.most_steps)
             every = LiveMoves(np.ones((2, p)), known.joint, known.paces, steps / 4)
             numbers = np.arange(len(known.joint))
             self.run(state, target, every, numbers, 1, steps, followed[:0], rng)
