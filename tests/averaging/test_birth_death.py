@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import refimpl as ri
 from refimpl.averaging.sampling.birth_death import _BirthDeath
 from refimpl.averaging.sampling.experience import Experience
+from refimpl.averaging.sampling.subsets import busy_moves
 from refimpl.averaging.space import pack
 from refimpl.model_priors import DPP, BetaBinomial, Dilution, Uniform
 from refimpl.model_priors.base import Geometry
@@ -189,3 +190,9 @@ def test_learnt_moves_and_darts_keep_the_posterior(monkeypatch):
     exact, fit = ri.bma(X, y), ri.bma(X, y, method="mcmc", rng=0, tolerance=0.001)
     assert [0, 1] in [row[row >= 0].tolist() for row in learnt[-1].joint]
     assert ((fit.inclusion - exact.inclusion).abs() <= 4 * fit.inclusion_error + 1e-5).all()
+
+
+def test_a_probability_that_rounds_past_one_leaves_every_chance_positive():
+    known = Experience.start(3, np.zeros((0, 2), dtype=np.intp))
+    known.time, known.inclusion = 1.0, np.array([1 + 2**-52, 0.3, 0.4])
+    assert (busy_moves(known, np.zeros(0, dtype=np.intp))[0].chances > 0).all()
