@@ -255,7 +255,7 @@ def greedy_map(L: ArrayLike, k: int | None = None, *, backend: Backend = "cython
     Examples
     --------
     >>> import refimpl as ri
-    >>> ri.dpp.greedy_map([[3, 3, 0], [3, 3, 0], [0, 0, 2]], 2).tolist()
+    >>> ri.dpp.greedy_map([[4, 3, 0], [3, 3, 0], [0, 0, 2]], 2).tolist()
     [0, 2]
     """
     k = None if k is None else require_count("k", k, 0)

@@ -33,7 +33,7 @@ PAIRS = 512
 """Of draws, behind a prediction from normal posteriors."""
 
 
-class _Group(NamedTuple):
+class _Fitted(NamedTuple):
     """The posteriors of some of the models that were asked for."""
 
     rows: Ints
@@ -235,7 +235,7 @@ class GlmScorer(Scorer):
             logs[rows] = laws.correct(logs[rows], self.effort)
         return logs
 
-    def _groups(self, models: Bools) -> Iterator[_Group]:
+    def _groups(self, models: Bools) -> Iterator[_Fitted]:
         """Each model once. One that has no estimate borrows the default prior's posterior."""
         chosen, criterion = self._chosen(models), isinstance(self.prior, Criterion)
         size = self.design.head + chosen.shape[1] * len(self.design.metric)
@@ -247,11 +247,11 @@ class GlmScorer(Scorer):
             how = self.design, None if criterion else self.laws, self.backend
             if not lost.all():
                 laws = Approximations.of(*how, chosen[part][~lost], modes)
-                yield _Group(rows[~lost], logs[~lost], laws)
+                yield _Fitted(rows[~lost], logs[~lost], laws)
             if lost.any():
                 default = replace(self, prior=ZellnerSiow())
                 for own, _, laws in default._groups(models[rows[lost]]):
-                    yield _Group(rows[lost][own], logs[lost][own], laws)
+                    yield _Fitted(rows[lost][own], logs[lost][own], laws)
 
     def _by_rank(self, models: Bools) -> Iterator[tuple[Ints, Approximations]]:
         for rows, _, padded_laws in self._groups(models):
