@@ -138,6 +138,11 @@ class Family(ABC):
 
         return invert(cdf, q, mean, step, self.discrete) / units
 
+    def draw(self, rng: np.random.Generator, eta: Floats, weights: Any, *aux: Any) -> Floats:
+        """A new response for each linear predictor."""
+        uniform = rng.random(eta.shape[: eta.ndim - len(self.eta_shape)])
+        return self.quantile(uniform, eta, weights, *aux)
+
     def mean(self, eta: Floats, *aux: Any) -> Floats:
         """The inverse link."""
         return links.inverse_link(self.link, eta)

@@ -220,3 +220,18 @@ def test_the_estimators_take_many_classes_and_censored_times():
         0,
         0,
     ]
+
+
+@pytest.mark.parametrize(
+    ("family", "aux", "variance"),
+    [
+        (ri.families.Gaussian(), [2.0], 4),
+        (ri.families.Poisson(), [], np.e),
+        (ri.families.NegativeBinomial(), [2.0], np.e + np.e**2 / 2),
+    ],
+)
+def test_new_responses_have_the_mean_and_variance_of_the_family(family, aux, variance):
+    eta = np.ones(20_000)
+    y = family.draw(np.random.default_rng(0), eta, 1.0, *aux)
+    assert y.mean() == pytest.approx(family.mean(eta, *aux)[0], abs=0.06)
+    assert y.var() == pytest.approx(variance, rel=0.06)
