@@ -128,9 +128,9 @@ def _backward_elimination(columns: Floats, y: Floats, freedom: int, gram: Floats
         weakest = np.argsort(t, kind="stable")[: 1 + len(kept) // (2 if len(kept) > _MANY else 5)]
         order += kept[weakest].tolist()
         kept = np.delete(kept, weakest)
-        U = np.linalg.cholesky(gram[kept][:, kept]).T
+        U = np.linalg.cholesky(gram[np.ix_(kept, kept)]).T
     path = np.array(order[::-1], dtype=np.intp)[: min(freedom // 2, _MANY)]
-    explained = products[path] @ lapack.dtrtri(np.linalg.cholesky(gram[path][:, path]).T)[0]
+    explained = products[path] @ lapack.dtrtri(np.linalg.cholesky(gram[np.ix_(path, path)]).T)[0]
     squares = y @ y - np.r_[0, np.cumsum(explained**2)]
     return path[: _extended_bic(squares, len(columns), freedom).argmin()]
 

@@ -65,6 +65,8 @@ class _BirthDeath:
     most_steps: int
     least_time: float
     """With `most_steps`, the limits on one batch."""
+    first_rate: float
+    """A guess at the steps in a unit of time."""
     tables: dict[tuple[int, float], Table]
     """Wide data could need a vast table, so a chain's grows only when the chain asks past it."""
     idle_caches: list[dict[str, Any]] = field(default_factory=list)
@@ -84,7 +86,7 @@ class _BirthDeath:
         shared = states[0].shared.pooled([state.known for state in states])
         ranks, residuals = zip(*(state.extent for state in states), strict=True)
         darts, rounds = states[0].darts, states[0].tasks
-        if rounds > 1 and rounds.bit_count() == 1 and shortfall > (1.5 if len(darts.shares) else 4):
+        if rounds > 2 and rounds.bit_count() == 1 and shortfall > (1.5 if len(darts.shares) else 4):
             models, weights = sample()
             commonest = np.argsort(-weights, kind="stable")[: min(_KNOWN * rounds, _MOST_KNOWN)]
             darts = self.darts_among(models[commonest])
@@ -107,9 +109,9 @@ class _BirthDeath:
         with suppress(IndexError):
             target.cache.update(self.idle_caches.pop())
         if state.tasks.bit_count() <= 1:
-            rate = known.steps_in_a_unit(1) if state.tasks else 4 + 2 * state.model.sum()
+            rate = known.steps_in_a_unit(1) if state.tasks else self.first_rate
             time = np.clip(1.5 * self.least_time, 4, 16) / (2 if state.tasks else 1)
-            steps = min(int(rate * time), self.most_steps)
+            steps = min(int(rate * time) + int(state.model.sum()), self.most_steps)
             every = LiveMoves(np.ones((2, p)), known.joint, known.paces, steps / 4)
             numbers = np.arange(len(known.joint))
             self.run(state, target, every, numbers, 1, steps, followed[:0], rng)
@@ -249,7 +251,8 @@ def sample_gaussian(
     most_steps = max(1, (max_steps or 2**62) // (2 * ROUND * len(starts)))
     # Models that the first two rounds never meet may hold about 3 / time of the probability.
     least_time = 3 / tolerance / (2 * ROUND * len(starts))
-    sampler = _BirthDeath(target, space, scorer, most_steps, least_time, {extent: table})
+    rate = 2 + 2 * starts[0].sum()
+    sampler = _BirthDeath(target, space, scorer, most_steps, least_time, rate, {extent: table})
     known = Experience.start(space.terms, joint)
     states = [_ChainState(one, extent, known, known.copy()) for one in starts]
     scorer = replace(scorer, size=min(scorer.size, max(16, starts[0, space.owners].sum())))
