@@ -36,7 +36,7 @@ from refimpl.reference.linkage import clusters
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _LONGEST = 64  # the longest batch, in units of the first
-_SHORTEST = 64  # steps in a batch
+_SHORTEST = 64  # steps in a first batch; later ones grow, to spread the set-up of a round
 _RESTARTS = 1 / 4  # the time spent in drawing the live terms afresh, over the time in steps
 _DARTS = 3  # for each time that the live terms are drawn afresh, while the model is a known one
 _KNOWN, _MOST_KNOWN = 64, 4096  # models to dart among: for each round so far, and at most
@@ -137,7 +137,7 @@ class _BirthDeath:
             chances, cost = np.ones_like(chances), whole
         state.used_subsets |= cost < whole
         rate = state.known.steps_in_a_unit(chances[1])
-        least = max(int(self.least_time * rate), _SHORTEST)
+        least = max(int(self.least_time * rate), _SHORTEST * min(state.tasks, 4))
         most = max(int(2 * costs.TASK_SECONDS / ROUND / cost), 16)
         steps = min(least * length, most, self.most_steps)
         stretch = costs.birth_death_restart(columns, absent + size, rows, size) / cost / _RESTARTS
