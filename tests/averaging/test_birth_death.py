@@ -179,7 +179,11 @@ def test_a_perfect_fit_in_wide_data_is_named():
 
 
 def test_learnt_moves_and_darts_keep_the_posterior(monkeypatch):
-    learnt, learn = [], Experience.with_partners
+    learnt, learn, confer = [], Experience.with_partners, _BirthDeath.confer
+    # A run this easy would not trouble to learn, so it is told that it has far to go.
+    monkeypatch.setattr(
+        _BirthDeath, "confer", lambda self, states, _, sample: confer(self, states, np.inf, sample)
+    )
     monkeypatch.setattr(
         Experience, "with_partners", lambda *given: learnt.append(learn(*given)) or learnt[-1]
     )
