@@ -21,6 +21,7 @@ from refimpl._kernels.birth_death_python import (
     run_process,
 )
 from refimpl._kernels.table_python import Table
+from refimpl._numerics.quadrature import normalized
 from refimpl._types import Array, Bools, Floats, Ints
 from refimpl.averaging.enumeration.listing import log_weights
 from refimpl.averaging.posterior import Run
@@ -97,8 +98,7 @@ class _BirthDeath:
 
     def darts_among(self, models: Array) -> Darts:
         logs = log_weights(self.space, self.scorer, models)
-        shares = np.exp(logs - np.logaddexp.reduce(logs))
-        return Darts(padded(unpack(models, self.space.terms)), shares)
+        return Darts(padded(unpack(models, self.space.terms)), normalized(logs[None])[1][0])
 
     def advance(
         self, state: _ChainState, rng: np.random.Generator, followed: Ints, length: int

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl._types import Array, Floats, Ints
-from refimpl.averaging.sampling.starts import as_rows
+from refimpl.averaging.sampling.starts import as_rows, as_sets
 from refimpl.averaging.space import held
 
 _PARTNERS = 1 / 3  # two terms whose inclusion is this correlated get a joint move
@@ -36,7 +36,7 @@ class Experience:
 
     @property
     def probabilities(self) -> Floats:
-        return self.inclusion / (self.time + 1e-300)
+        return np.minimum(self.inclusion / (self.time + 1e-300), 1)  # the sums can round past 1
 
     @property
     def flows(self) -> Floats:
@@ -70,7 +70,7 @@ class Experience:
         pairs = np.column_stack(np.divmod(strongest, len(terms) or 1))
         pairs = terms[pairs[correlations.ravel()[strongest] > _PARTNERS]]
         stars = [np.unique(pairs[(pairs == term).any(axis=1)]) for term in np.unique(pairs)]
-        old = [(*row[row >= 0].tolist(),) for row in self.joint]
+        old = as_sets(self.joint)
         new = sorted({(*one.tolist(),) for one in [*pairs, *stars]} - {*old})
         births, exposure = np.pad([self.births, self.exposure], ((0, 0), (0, len(new))))
         return Experience(as_rows(old + new), self.inclusion, births, exposure, self.time)

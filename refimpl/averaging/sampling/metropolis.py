@@ -21,7 +21,7 @@ from refimpl._types import Array, Backend, Bools, Floats, Ints
 from refimpl.averaging.posterior import Posterior, Run
 from refimpl.averaging.sampling.chains import ROUND, Batch, Controls, average_chains
 from refimpl.averaging.sampling.moves import Moves, Rates
-from refimpl.averaging.sampling.starts import as_rows, plan_chains
+from refimpl.averaging.sampling.starts import as_rows, as_sets, plan_chains
 from refimpl.averaging.sampling.walks import SAMPLES, Weights, walk
 from refimpl.averaging.scoring.glm import GlmScorer
 from refimpl.averaging.space import Space, no_models, pack, unpack
@@ -109,8 +109,8 @@ def sample_scored(
     groups, modes = [deepcopy(groups[i]) for i in kept], modes[kept]
     # One move leads from each mode to each other.
     gaps = unpack(np.unique(np.concatenate(modes ^ modes[:, None]), axis=0), space.terms)
-    if jumps := [tuple(np.flatnonzero(gap)) for gap in gaps if gap.sum() > 1]:
-        joint = as_rows([*(tuple(row[row >= 0]) for row in joint), *jumps])
+    if jumps := [tuple(np.flatnonzero(gap).tolist()) for gap in gaps if gap.sum() > 1]:
+        joint = as_rows(as_sets(joint) + jumps)
         sampler = replace(sampler, moves=Moves.build(space, joint, rng))
     result = average_chains(
         space, scorer, sampler.advance, groups, rng, budget, run, target, longest=longest

@@ -90,6 +90,11 @@ def as_rows(sets: list[tuple[int, ...]]) -> Ints:
     return rows
 
 
+def as_sets(rows: Ints) -> list[tuple[int, ...]]:
+    """The inverse of `as_rows`."""
+    return [tuple(row[row >= 0].tolist()) for row in rows]
+
+
 def masks(sets: list[Ints], terms: int) -> Bools:
     result = np.zeros((len(sets), terms), dtype=bool)
     for row, members in zip(result, sets, strict=True):

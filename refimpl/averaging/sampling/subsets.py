@@ -23,7 +23,7 @@ def busy_moves(known: Experience, followed: Ints) -> tuple[LiveMoves, Ints]:
     needed = flows[p:] * (flows[p:] > min(0.6, 25 / p) * rarest) * (commonest < 1 - 1 / _SURE)
     joint = np.argsort(-needed, kind="stable")[:_MOST_JOINT]
     joint = np.sort(joint[needed[joint] > 3e-5])
-    shares = np.array([np.where(inclusion > 0.5, 1, flows[:p]), (1 - inclusion).clip(0)])
+    shares = np.array([np.where(inclusion > 0.5, 1, flows[:p]), 1 - inclusion])
     chances = np.ones((2, p + 1))
     light = shares < 1 / _SURE
     scale = min(_SURE, _LIGHT / (shares[light].sum() + 1e-300))
