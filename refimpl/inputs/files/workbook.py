@@ -72,11 +72,18 @@ def _sheets(content: bytes, chosen: str | None) -> dict[str, list[list[Any]]]:
         if chosen is not None and chosen not in book.sheet_names:
             raise unknown("sheet", chosen, book.sheet_names)
         return {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: _sheet(book, name).to_python(skip_empty_area=False)
             for name in (book.sheet_names if chosen is None else [chosen])
         }
     except CalamineError as error:
         raise InputError(f"The file cannot be read as a workbook: {error}.") from None
+
+
+def _sheet(book: Any, name: str) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+    except TypeError:  # an older python-calamine, which has no such option
+        return book.get_sheet_by_name(name)
 
 
 def _text(cell: object) -> str:
