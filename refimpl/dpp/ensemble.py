@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -57,7 +56,7 @@ class LEnsemble:
         """The factored kernel, the size weights and the items held in or out."""
         assert self._matrix is not None
         state = EnsembleState.of(self._matrix.factor)
-        return state if self._size is None else self._of(state).given_size(self._size).state
+        return state if self._size is None else self._of(state)._state_at(self._size)
 
     @classmethod
     def from_features(cls, V: ArrayLike, quality: ArrayLike | None = None) -> LEnsemble:
@@ -105,10 +104,15 @@ class LEnsemble:
     def given_size(self, k: int) -> LEnsemble:
         """The k-DPP: this law given that exactly k items are drawn."""
         k = require_count("k", k, 0)
-        if self._matrix and self._size is None and self._matrix.allows(k):
-            law = copy(self)
-            law._size = k
-            return law
+        if self._matrix is None or self._size is not None:
+            return self._of(self._state_at(k))
+        law = type(self).__new__(type(self))
+        law._matrix, law._size = self._matrix, k
+        if not self._matrix.allows(k):
+            law.state = self._state_at(k)
+        return law
+
+    def _state_at(self, k: int) -> EnsembleState:
         if k > self.rank:
             raise InputError(
                 f"k={k} is above the rank of the kernel, {self.rank}, so every set of {k} items "
@@ -117,7 +121,7 @@ class LEnsemble:
         if k not in self.state.possible_sizes:
             raise InputError(f"k={k} has probability zero under {self!r}. Use a possible size.")
         log_size = np.where(np.arange(self.n_items + 1) == k, 0, -np.inf)
-        return self._of(replace(self.state, log_size=log_size))
+        return replace(self.state, log_size=log_size)
 
     def with_size_prior(self, size_prior: ArrayLike) -> LEnsemble:
         """Draw a size k with probability proportional to ``size_prior[k]``, then from the k-DPP.
@@ -203,7 +207,7 @@ class LEnsemble:
         Finding the most probable set is NP-hard, and this may miss it. The method is that of Chen,
         Zhang and Zhou (2018).
         """
-        found = self._matrix.greedy(self._size, backend) if self._matrix else None
+        found = search_matrix(self._matrix.L, self._size, backend) if self._matrix else None
         return self.state.greedy(backend) if found is None else found
 
     def sample(
@@ -259,8 +263,10 @@ def greedy_map(L: ArrayLike, k: int | None = None, *, backend: Backend = "cython
     [0, 2]
     """
     k = None if k is None else require_count("k", k, 0)
-    if isinstance(L, np.ndarray) and L.dtype.kind == "f" and L.shape == L.shape[:1] * 2 != ():
-        found = search_matrix(np.asarray(L, dtype=float), k, backend)
+    floats = isinstance(L, np.ndarray) and L.dtype.kind == "f" and L.ndim == 2
+    matrix = np.asarray(L, dtype=float) if floats else real_array("L", L, 2)
+    if matrix.shape[0] == matrix.shape[1]:
+        found = search_matrix(matrix, k, backend)
         if found is not None:
             return found
     law = LEnsemble(L)  # which names any fault, and resolves near copies

@@ -93,3 +93,15 @@ def test_a_fault_that_the_search_meets_is_an_error(both, message):
     L[1, 1], L[1, 2], L[2, 1] = 3, 5, 5 * both
     with pytest.raises(ri.InputError, match=message):
         LEnsemble(L).greedy_map()
+
+
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+@pytest.mark.parametrize("seed", range(5))
+def test_exact_ties_fall_the_same_way_for_a_list_an_array_and_a_law(seed, backend):
+    V = np.random.default_rng(seed).choice([-1, 1], size=(7, 12))
+    L, k = V.T @ V, 5
+    factored = LEnsemble(L)
+    assert factored.rank >= k
+    answers = [ri.dpp.greedy_map(given, k, backend=backend) for given in (L, 1.0 * L, L.tolist())]
+    answers += [law.given_size(k).greedy_map(backend=backend) for law in (LEnsemble(L), factored)]
+    assert len({tuple(found) for found in answers}) == 1
