@@ -188,11 +188,18 @@ assert [first, *odds] == [b[0], *(b[s + 1] / b[s] for s in range(3)), 2, 2, 2]
 # the beta-binomial mass for the distinct predictors. The bracket is 1 if the columns are linearly
 # independent, and 0 if not.
 #
-# Wide data need one more factor. A model with nearly as many predictors as rows fits anything, and
+# Wide data need two more factors. A model with nearly as many predictors as rows fits anything, and
 # the hedge has no volume to hold it back. So it is charged the volume that unrelated columns would
 # have. You can ignore this while the rows outnumber the predictors by more than two to one.
 #
 # .. theorem:: hedge_is_beta_binomial
+#
+# The other factor is for both parts. The beta-binomial prior gives every size the same mass, even
+# sizes at which the rows cannot tell one model from the billions of others that fit as well. Pure
+# noise then leaves much of the posterior there. So the prior falls steeply from the size at which
+# naming a model takes more bits than the response holds.
+#
+# .. theorem:: wide_sparsity
 #
 # This is the whole prior, and its ``w``, ``v``, ``c`` and ``b`` are those of the formulas.
 # ``basis`` holds the centred columns, scaled to unit length. With one column for each predictor,

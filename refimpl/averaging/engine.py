@@ -98,9 +98,8 @@ def average(
         return average_smooths(problem, choices, rng, run)
     family, prior, backend = choices.family, choices.prior, choices.backend
     linear = problem if family.conjugate else working_problem(problem, family)
-    reduced = reduce(
-        linear, problem.summarized or family.sample_size(problem.y, problem.weights), backend
-    )
+    n = problem.summarized or family.sample_size(problem.y, problem.weights)
+    reduced = reduce(linear, n, backend, family.bits(problem.y, problem.weights))
     space = Space.build(problem, reduced.geometry, choices.model_prior, choices.max_size, backend)
     if space.max_size == 0:  # there is one model, and nothing to sample
         choices = replace(choices, method="auto")

@@ -62,7 +62,7 @@ class Reduced:
         return touched, block
 
 
-def reduce(problem: Problem, sample_size: int, backend: Backend) -> Reduced:
+def reduce(problem: Problem, sample_size: int, backend: Backend, bits: float = 1.0) -> Reduced:
     """Take its parents and the forced terms out of each candidate."""
     data = problem.factored
     Z, means, lengths = data.columns, data.means, np.where(data.lengths > 0, data.lengths, 1)
@@ -96,8 +96,9 @@ def reduce(problem: Problem, sample_size: int, backend: Backend) -> Reduced:
     widths = [len(problem.terms[j].columns) for j in problem.candidates]
     owners[problem.columns_of(problem.candidates) + 1] = np.repeat(np.arange(len(widths)), widths)
     names = tuple(problem.terms[j].name for j in problem.candidates)
+    freedom = max(sample_size - len(forced_rows), 1)
     return Reduced(
-        geometry=Geometry(names, basis.T, starts, novelty, max(sample_size - len(forced_rows), 1)),
+        geometry=Geometry(names, basis.T, starts, novelty, freedom, bits),
         response_name=problem.response_name,
         response=response[0] / (left or np.inf),
         total=float(unit**2),

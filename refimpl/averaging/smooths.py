@@ -46,7 +46,7 @@ class _WithSteps(ModelPrior):
         """Of the visible terms, among which a smooth stands for its first column."""
         p, starts = len(self.visible.candidates), geometry.starts
         parts = geometry.names[:p], geometry.basis[:, : starts[p]], starts[: p + 1]
-        own = Geometry(*parts, geometry.novelty[:p], geometry.freedom)
+        own = Geometry(*parts, geometry.novelty[:p], geometry.freedom, geometry.bits)
         return Space.build(
             self.visible, own, self.choices.model_prior, self.choices.max_size, backend
         )

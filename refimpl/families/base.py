@@ -286,6 +286,20 @@ class Family(ABC):
         """The n of BIC, and of priors that hold one observation's worth of information."""
         return max(len(y), round(weights.sum()))
 
+    def bits(self, y: Floats, weights: Floats) -> float:
+        """About what an observation tells of an η that explains three quarters of its variance.
+
+        That is one bit for a normal response, and half its entropy for a response of few values.
+        """
+        if not self.discrete:
+            return 1.0
+        shares = self.frequencies(y, weights) / weights.sum()
+        return float(np.clip(-shares @ np.log2(shares + 1e-300) / 2, 1e-9, 1))
+
+    def frequencies(self, y: Floats, weights: Floats) -> Floats:
+        """How often an observation takes each of its values."""
+        return np.bincount(np.unique(y, return_inverse=True)[1], weights)
+
     # Projection.
 
     def target(self, y: Floats, weights: Floats, eta: Floats, *aux: Any) -> Floats:

@@ -110,6 +110,9 @@ class Binomial(MeanFamily):
         trials = self.resolution(weights)
         return dispersion(trials * y, trials * self.mean(eta), trials, weights / trials, parameters)
 
+    def frequencies(self, y: Floats, weights: Floats) -> Floats:
+        return np.array([weights @ y, weights @ (1 - y)])
+
     def events(self, y: Floats) -> list[Bools]:
         return [y > 0, y < 1]
 

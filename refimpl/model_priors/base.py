@@ -29,6 +29,8 @@ class Geometry:
     """1 - R**2 of each term on the forced terms; 0 if nothing is left of it."""
     freedom: int
     """The sample size less the intercept and the forced columns."""
+    bits: float = 1.0
+    """What each of those observations can tell of the predictors, as `Family.bits` gives it."""
     _trees: dict[str, tuple[Ints, Floats]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )

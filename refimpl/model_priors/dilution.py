@@ -11,7 +11,7 @@ from refimpl._types import Backend
 from refimpl.errors import InputError
 from refimpl.model_priors.base import Geometry, ModelPrior, SubsetLaw
 from refimpl.model_priors.groups import overlapping_terms
-from refimpl.reference.dilution import hedge_ratios, size_ratios, term_weights
+from refimpl.reference.dilution import hedge_ratios, size_ratios, sparsity, term_weights
 from refimpl.reference.linkage import clusters, tree_weights
 
 _SHARED = (
@@ -49,11 +49,12 @@ class Dilution(ModelPrior):
         tree = twin(tree_weights, backend)(pairs, heights)
         original = clusters(pairs[heights == 0], p)
         w, v = term_weights(tree, original, geometry.novelty)
-        distinct = round(v.sum())
+        distinct, bits = round(v.sum()), geometry.freedom * geometry.bits
         with np.errstate(divide="ignore", invalid="ignore"):
             first = np.log(1 - self.hedge) + np.log(size_ratios(w.sum(), p)).cumsum()
             second = np.log(hedge_ratios(distinct, geometry.freedom, p)).cumsum()
-            second += np.log(self.hedge)
+            first += np.log(sparsity(w.sum(), bits, p))
+            second += np.log(self.hedge * sparsity(distinct, bits, p))
             if self.hedge and (pair := overlapping_terms(geometry)):
                 # Their determinant is zero, though each may be needed. Only copies stay apart.
                 classes = np.unique(original)[:, None] == original

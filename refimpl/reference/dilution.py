@@ -17,17 +17,24 @@ from refimpl.reference.volume import squared_volume
 
 
 def dilution_prior(
-    basis: Array, starts: Ints, novelty: Any = 1, freedom: int | None = None, hedge: Any = 0.25
+    basis: Array,
+    starts: Ints,
+    novelty: Any = 1,
+    freedom: int | None = None,
+    hedge: Any = 0.25,
+    bits: float | None = None,
 ) -> Array:
     """The probability of every subset of terms, in the order of `subsets`.
 
     Columns `starts[j]:starts[j + 1]` of `basis` are an orthonormal basis of term j. `freedom` is
-    the number of rows less the intercept and the forced columns.
+    the number of rows less the intercept and the forced columns. `bits` is for `sparsity`, and is
+    one for each of those unless it is given.
     """
     p, (pairs, heights) = len(starts) - 1, single_linkage(basis, starts)
     w, v = term_weights(tree_weights(pairs, heights), clusters(pairs[heights == 0], p), novelty)
-    c = np.cumprod(size_ratios(w.sum(), p))
-    b = np.cumprod(hedge_ratios(round(v.sum()), freedom or len(basis) - 1, p))
+    m, distinct, freedom = w.sum(), round(v.sum()), freedom or len(basis) - 1
+    c = np.cumprod(size_ratios(m, p)) * sparsity(m, bits or freedom, p)
+    b = np.cumprod(hedge_ratios(distinct, freedom, p)) * sparsity(distinct, bits or freedom, p)
     term = np.repeat(np.arange(p), np.diff(starts))
 
     def mass(S: list[int]) -> Any:
@@ -69,6 +76,18 @@ def hedge_ratios(distinct: int, freedom: int, p: int) -> Floats:
     s, power = np.arange(min(distinct, p)), np.clip(2 * distinct / freedom - 1, 0, 1)
     odds = (s + 1) / (distinct - s) * np.maximum(1 - s / freedom, 0) ** power
     return np.r_[1 / (distinct + 1), odds, np.zeros(p - len(s))]
+
+
+def sparsity(m: Any, bits: float, p: int) -> Array:
+    """A factor for each size from 0 to p, which is 1 unless the data are wide.
+
+    It falls steeply once naming so many of m predictors takes more bits than the response holds.
+    """
+    if m <= bits:
+        return np.ones(p + 1, dtype=int)
+    s = np.arange(p)
+    naming = np.log2(np.maximum((float(m) - s) / (s + 1), 1)).cumsum()
+    return np.r_[1, (bits / np.maximum(naming, bits)) ** 12]
 
 
 def uniform_prior(p: int) -> list[Fraction]:

@@ -53,6 +53,9 @@ SCOTT_BERGER = (
     "Scott and Berger (2010), Bayes and empirical-Bayes multiplicity adjustment in the "
     "variable-selection problem"
 )
+VERZELEN = (
+    "Verzelen (2010), Minimax risks for sparse regressions: ultra-high-dimensional phenomenons"
+)
 WANG = (
     "Wang, Sarkar, Carbonetto and Stephens (2020), A simple new approach to variable selection in "
     "regression, with application to genetic fine-mapping"

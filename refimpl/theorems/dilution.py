@@ -201,8 +201,8 @@ def bounded_prior_odds(
     r"""Let the size constants of the dilution prior's first part have $c_0 = 1/(m + 1)$ and
     $$\frac{c_{s+1}}{c_s} = \frac{s + 1}{\max(m - s,\ (s + 1)/2)},$$
     where $m$ is the effective number of predictors. These are the beta-binomial prior's odds for
-    $m$ predictors, capped at 2. Under that part no term has prior odds above 2, whatever other
-    terms are in.
+    $m$ predictors, capped at 2, and wide data only lower them. Under that part no term has prior
+    odds above 2, whatever other terms are in.
 
     Proof. Adding term $j$ to a set $S$ of size $s$ multiplies its mass by $c_{s+1}/c_s$, by the
     tree weight $w_j$, and by $\det K_{S \cup j} / \det K_S$. The first is at most 2, because of the
@@ -273,6 +273,51 @@ def hedge_is_beta_binomial(
         volume = np.cumprod([1, *(1 - i / freedom for i in range(p))])
         masses = np.cumprod(hedge_ratios(p, freedom, p + 2))
         yield Equal("on few rows it pays the volume", masses, [*flat * volume**power, 0, 0])
+
+
+def _noise_has_no_evidence(let: Let) -> Iterator[Step]:
+    y, (spread, null, rest) = sp.Symbol("y", real=True), let.positive("s", 3)
+    noise, signal = (sp.exp(-(y**2) / (2 * v)) / sp.sqrt(2 * sp.pi * v) for v in (1, 1 + spread))
+    odds = rest * signal / (null * noise)
+    mean = integral(odds * noise, [(y, -sp.oo, sp.oo)], "the mean odds")
+    yield Equal("along each direction, the posterior odds have the prior's mean", mean, rest / null)
+
+
+@theorem(
+    title="Noise seldom fills the large models of wide data",
+    prove=[],
+    check=[{"m": 1000, "bits": 50}, {"m": 9, "bits": 4}],
+    trials=1,
+    lemma=_noise_has_no_evidence,
+    assumes=["Markov's inequality.", "The priors on the slopes are proper."],
+    source=_sources.after(_sources.VERZELEN),
+)
+def wide_sparsity(
+    let: Let, m: int, bits: int, *, sparsity: Callable = dilution.sparsity
+) -> Iterator[Step]:
+    r"""Naming $s$ of $m$ predictors takes $\ell_s = \log_2 \binom{m}{s}$ bits, for $s \le m/2$.
+    Let the response hold $h$ bits, and multiply the beta-binomial prior by
+    $$a_s = \min(1,\ h/\ell_s)^{12},$$
+    which stays at its least value past $m/2$. If the response is pure noise, then the posterior
+    odds of the sizes from $k$ up, against the null model, have the mean $\sum_{s \ge k} a_s$. So
+    they pass $t$ times that with a probability of at most $1/t$. Without the factor the mean is
+    the number of those sizes.
+
+    Proof. A Bayes factor is a ratio of two densities of the data, so its mean under the
+    denominator is 1. The posterior odds therefore have the prior odds as their mean. The
+    beta-binomial prior gives every size the mass of the null model, which leaves the sum of the
+    $a_s$. The rest is Markov's inequality.
+    """
+    naming = np.array([comb(m, min(s, m // 2)) for s in range(m + 1)], dtype=float)
+    factors = sparsity(m, bits, m)
+    yield Equal("the factors", np.log(factors), -12 * np.log(np.maximum(np.log2(naming) / bits, 1)))
+    yield Equal("there is none if every model can be named", sparsity(m, m, m), 1)
+    # On orthogonal columns with unit noise, a model's Bayes factor is a product.
+    z = let.rng.normal(size=(4000, 9))
+    single, sizes = np.exp(z**2 / 22) / np.sqrt(1.1), np.arange(10)
+    by_size = np.mean([np.poly(-row) for row in single], axis=0) / [comb(9, s) for s in sizes]
+    large = sparsity(9, 4, 9) * (sizes >= 3)
+    yield Equal("on noise the odds have that mean", by_size @ large / large.sum(), 1, atol=0.02)
 
 
 def _any_number_of_models(let: Let) -> Iterator[Step]:

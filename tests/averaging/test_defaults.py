@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import gammaln, softmax
+from scipy.stats import entropy
 
 import refimpl as ri
 from refimpl.averaging.sampling import birth_death
@@ -34,10 +36,33 @@ def test_the_hedge_share_is_its_part_of_the_evidence():
     assert both == pytest.approx([0.9902, 0.7476, 0.1334, 0.2988], abs=5e-5)
 
 
-def test_wide_noise_does_not_fill_the_models():
+@pytest.mark.parametrize(
+    ("family", "rows", "cut"), [("gaussian", 47, 0), ("binomial", 100, 0), ("binomial", 100, 1.3)]
+)
+def test_wide_noise_does_not_fill_the_models(family, rows, cut):
     rng = np.random.default_rng(1)
-    fit = ri.bma(rng.normal(size=(47, 1000)), rng.normal(size=47), rng=0, tolerance=0.02)
-    assert fit.converged and fit.inclusion.sum() < 8
+    X, y = rng.normal(size=(rows, 1000)), rng.normal(size=rows)
+    fit = ri.bma(X, y if family == "gaussian" else y > cut, family=family, rng=0, tolerance=0.02)
+    assert fit.converged and fit.inclusion.sum() < 3
+    # The sizes at which any response can be fitted need no visit, since the prior is so small.
+    sizes = np.arange(1001)
+    ways = gammaln(1001) - gammaln(sizes + 1) - gammaln(1001 - sizes)
+    by_size = softmax(fit.fitted.space.log_size + ways)
+    assert by_size[23:].sum() < 1e-4
+
+
+def test_clear_evidence_overcomes_the_sparsity_of_wide_data():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(60, 200))
+    y = X[:, :20] @ 0.75 ** np.arange(20) + 1e-4 * rng.normal(size=60)
+    assert ri.bma(X, y, rng=0, tolerance=0.02).inclusion[:20].min() > 0.99
+
+
+def test_trials_hold_the_same_bits_in_groups_as_one_by_one():
+    binomial, wins = ri.families.Binomial(), np.array([1, 0, 3])
+    grouped = binomial.bits(wins / 8, np.full(3, 8.0))
+    assert grouped == pytest.approx(binomial.bits(1.0 * (np.arange(24) < 4), np.ones(24)))
+    assert grouped == pytest.approx(entropy([4, 20], base=2) / 2)
 
 
 @pytest.mark.parametrize(("family", "columns"), [("gaussian", 50), ("binomial", 20)])

@@ -35,6 +35,7 @@ WRONG_ON_NUMBERS = [
         "hedge_is_beta_binomial",
         {"hedge_ratios": lambda p, _, most: dilution.hedge_ratios(p, 99, most)},
     ),
+    ("wide_sparsity", {"sparsity": lambda m, bits, p: dilution.sparsity(m, bits / np.log(2), p)}),
     ("dilution_mixture", {"dilution_prior": partial(dilution.dilution_prior, hedge=0.5)}),
     ("coding_invariance", {"term_basis": lambda X, given: dilution.term_basis(X, given[:, :1])}),
 ]
