@@ -14,6 +14,7 @@ KERNELS = Path("refimpl/_kernels")
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-ffp-contract=fast", "-Wno-psabi"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-DVECTOR_LANES=8"]
+VNNI = [*AVX2, "-mavx512f", "-mavx512vnni"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -58,7 +59,8 @@ def extensions(sources):
         return plain
     avx2 = [wider(module, "avx2", AVX2) for module in plain if "._kernels._" not in module.name]
     avx512 = [wider(m, "avx512", AVX512) for m in plain if m.name.endswith(".enumeration")]
-    return plain + avx2 + avx512
+    vnni = [wider(m, "vnni", VNNI) for m in plain if m.name.endswith(".linkage")]
+    return plain + avx2 + avx512 + vnni
 
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
 The twins of `x.pyx` are in `x_python.py` or, where the textbook's functions serve, in
 `reference/x.py`.
 
-On x86-64 each kernel is also compiled for AVX2, and enumeration for AVX-512. The folders of the
-builds that the processor can run go first on this package's path. ``REFIMPL_SIMD=0`` keeps the
-portable builds, and ``REFIMPL_SIMD=avx2`` stops at those.
+On x86-64 each kernel is also compiled for AVX2, enumeration for AVX-512, and linkage for its VNNI.
+The folders of the builds that the processor can run go first on this package's path.
+``REFIMPL_SIMD=0`` keeps the portable builds, and ``REFIMPL_SIMD=avx2`` stops at those.
 """
 
 import os

@@ -18,6 +18,7 @@ from refimpl._kernels.simd cimport bits, lane_max, lane_sum, vexp, vmax, vmin, w
 from refimpl._kernels.table cimport Table, interpolate, locate, view
 
 include "darts.pxi"
+include "reader.pxi"
 include "gram.pxi"
 include "neighbours.pxi"
 

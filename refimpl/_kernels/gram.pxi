@@ -8,7 +8,8 @@ cdef enum:
 
 @cython.final
 cdef class Gram:
-    cdef const double[:, ::1] columns, rows
+    cdef Reader columns
+    cdef const double[:, ::1] rows
     cdef const double[::1] response, squares, products
     cdef const Py_ssize_t[::1] owners, starts, originals
     cdef Py_ssize_t[::1] held  # the column whose row of inner products is in each place
@@ -17,10 +18,12 @@ cdef class Gram:
 
     def __init__(self, columns, response, owners, originals, gram):
         count = len(columns)
-        self.columns, self.response, self.products = columns, response, columns @ response
+        self.columns, self.response, self.products = Reader(columns), response, columns @ response
         self.owners, self.originals = owners, originals
         self.starts = np.searchsorted(owners, np.arange(len(originals) + 1))
-        self.squares = np.einsum("ij,ij->i", columns, columns)
+        self.squares = (
+            columns.squares if self.columns.is_compact else np.einsum("ij,ij->i", columns, columns)
+        )
         self.rows = np.empty((min(count, 2**23 // count), count)) if gram is None else gram
         self.held = np.full(len(self.rows), -1) if gram is None else np.arange(count)
         self.asked = np.zeros(count, dtype=np.intp)
@@ -30,17 +33,14 @@ cdef class Gram:
         self, Py_ssize_t column, const Py_ssize_t* others, Py_ssize_t count, double* out
     ) noexcept nogil:
         """A column's inner products with some others. Its row is kept once that would have paid."""
-        cdef Py_ssize_t i, n = self.columns.shape[1], place = column % self.held.shape[0]
+        cdef Py_ssize_t i, place = column % self.held.shape[0]
         cdef double* row = <double*> &self.rows[place, 0]
-        cdef const double* x = &self.columns[column, 0]
         if self.held[place] != column:
             self.asked[column] += count
-            if self.asked[column] < self.columns.shape[0]:
-                for i in range(count):
-                    out[i] = dot(&self.columns[others[i], 0], x, n)
+            if self.asked[column] < self.columns.count:
+                self.columns.products(self.columns.column(column), others, count, out)
                 return
-            for i in range(self.columns.shape[0]):
-                row[i] = dot(&self.columns[i, 0], x, n)
+            self.columns.products(self.columns.column(column), NULL, self.columns.count, row)
             self.held[place], self.asked[column] = column, 0
         for i in range(count):
             out[i] = row[others[i]]

@@ -15,13 +15,11 @@ from libc.string cimport memcpy
 from refimpl._kernels.dense cimport dot
 from refimpl._kernels.span cimport Span, invert, push, remove_span
 
+include "reader.pxi"
 
-def fit_subsets(
-    const double[:, ::1] columns,
-    const double[::1] y,
-    const Py_ssize_t[:, ::1] chosen,
-    bint solve=True,
-):
+
+def fit_subsets(columns, const double[::1] y, const Py_ssize_t[:, ::1] chosen, bint solve=True):
+    cdef Reader reader = Reader(columns)
     cdef Py_ssize_t count = chosen.shape[0], width = chosen.shape[1], n = y.shape[0]
     cdef Py_ssize_t room = min(width, n) + 1, i, j, k, shared, kept
     cdef Py_ssize_t[::1] rank = np.empty(count, dtype=np.intp)
@@ -46,7 +44,7 @@ def fit_subsets(
                     break
                 if j >= shared:
                     place[span.rank] = j
-                    log_pivot[j] = log(push(&span, &columns[chosen[i, j], 0]))
+                    log_pivot[j] = log(push(&span, reader.column(chosen[i, j])))
                 log_volume[i] += log_pivot[j]
             memcpy(&left[0], &y[0], n * sizeof(double))
             rank[i], residual[i] = span.rank, remove_span(&span, &left[0], &z[0])

@@ -158,7 +158,7 @@ cdef class Neighbours:
         if self.has_residual:
             return
         for k in range(self.span.rank, self.size):
-            push(&self.span, &self.gram.columns[self.sources[k], 0])
+            push(&self.span, self.gram.columns.column(self.sources[k]))
         memcpy(&self.residual[0], &self.gram.response[0], self.span.length * sizeof(double))
         self.u = remove_span(&self.span, &self.residual[0], &self.z[0])
         self.has_residual = True
@@ -166,7 +166,7 @@ cdef class Neighbours:
     cdef double push_column(self, Span* span, Py_ssize_t column) noexcept nogil:
         """`push`, which also remembers what a redundant column depends on."""
         cdef Py_ssize_t k, source = self.chosen[column], rank = span.rank
-        cdef double pivot = push(span, &self.gram.columns[source, 0])
+        cdef double pivot = push(span, self.gram.columns.column(source))
         cdef double* slopes = &self.R[rank, 0]
         self.sources[rank] = source
         if pivot == 0:
@@ -196,8 +196,7 @@ cdef class Neighbours:
             self.form_basis()
             if self.push_column(&self.span, column) == 0:
                 return False
-            for i in range(self.count):
-                w[i] = dot(&self.gram.columns[self.chosen[i], 0], &self.Q[k, 0], n)
+            self.gram.columns.products(&self.Q[k, 0], &self.chosen[0], self.count, w)
             self.z[k] = dot(&self.Q[k, 0], &self.residual[0], n)
         else:
             self.gram.fetch(self.chosen[column], &self.chosen[0], self.count, w)

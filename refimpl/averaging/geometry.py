@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from refimpl._backend import twin
 from refimpl._kernels.least_squares_python import Fits, fit_subsets
 from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Backend, Floats, Ints
+from refimpl.core.compact import CompactColumns
 from refimpl.core.problem import Problem, Term
 from refimpl.errors import InputError
 from refimpl.model_priors.base import Geometry
@@ -44,10 +45,10 @@ class Reduced:
     sparse_lift: tuple[Ints, Ints, Floats]
     """The rest of `lift`, as rows, columns and values."""
 
-    @cached_property
+    @property
     def columns(self) -> Floats:
         """The basis, a column to a row."""
-        return np.ascontiguousarray(self.geometry.basis.T)
+        return self.geometry.columns
 
     def lift(self, columns: Ints) -> tuple[Ints, Floats]:
         """The raw coefficients that some basis columns touch, and that block of `lift`."""
@@ -98,7 +99,7 @@ def reduce(problem: Problem, sample_size: int, backend: Backend, bits: float = 1
     names = tuple(problem.terms[j].name for j in problem.candidates)
     freedom = max(sample_size - len(forced_rows), 1)
     return Reduced(
-        geometry=Geometry(names, basis.T, starts, novelty, freedom, bits),
+        geometry=Geometry(names, basis, starts, novelty, freedom, bits),
         response_name=problem.response_name,
         response=response[0] / (left or np.inf),
         total=float(unit**2),
@@ -124,13 +125,21 @@ def _term_bases(
     widths = np.ones(len(terms), dtype=np.intp)
     widths[list(blocks)] = [len(block[0]) for block in blocks.values()]
     starts = np.r_[0, np.cumsum(widths)].astype(np.intp)
-    basis, overlap = np.empty((starts[-1], Z.shape[1])), np.empty((starts[-1], len(Q)))
+    compact = isinstance(Z, CompactColumns) and not blocks
+    basis, overlap = (
+        np.empty((starts[-1], Z.shape[1] * (not compact))),
+        np.empty((starts[-1], len(Q))),
+    )
     places, (squares, scale) = starts[:-1][plain], np.empty((2, len(first)))
     for some in chunks(len(first), Z.shape[1], FEW_CELLS):
-        single, removed = _remove(Q, Z[first[some]])
+        single, overlap[places[some]] = _remove(Q, Z[first[some]])
         squares[some] = own = np.einsum("ij,ij->i", single, single)
         scale[some] = own = 1 / np.sqrt(np.where(own > RANK_TOLERANCE**2, own, np.inf))
-        basis[places[some]], overlap[places[some]] = single * own[:, None], removed * own[:, None]
+        if not compact:
+            basis[places[some]] = single * own[:, None]
+    if compact:
+        basis = cast(CompactColumns, Z).only(first).less(overlap, Q, scale)
+    overlap[places] *= scale[:, None]
     novelty, triplets = np.zeros(len(terms)), [(first, places, scale)]
     novelty[plain] = squares * (scale > 0)
     for j, (vectors, removed, novelty[j], columns, T) in blocks.items():

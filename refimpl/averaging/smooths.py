@@ -45,7 +45,7 @@ class _WithSteps(ModelPrior):
     def space(self, geometry: Geometry, backend: Backend) -> Space:
         """Of the visible terms, among which a smooth stands for its first column."""
         p, starts = len(self.visible.candidates), geometry.starts
-        parts = geometry.names[:p], geometry.basis[:, : starts[p]], starts[: p + 1]
+        parts = geometry.names[:p], geometry.columns[: starts[p]], starts[: p + 1]
         own = Geometry(*parts, geometry.novelty[:p], geometry.freedom, geometry.bits)
         return Space.build(
             self.visible, own, self.choices.model_prior, self.choices.max_size, backend

@@ -129,7 +129,7 @@ class Space:
         if self.volume:
             total += np.logaddexp(*self.log_parts(models))
         if self.features is not None:
-            total += self._log_volume(self.features, terms)
+            total += self._log_volume(np.ascontiguousarray(self.features), terms)
         if self.function:
             allowed &= total > -np.inf
             total[allowed] += self.function(models[allowed])
@@ -140,7 +140,7 @@ class Space:
         assert self.volume is not None
         terms = padded(models)
         columns = terms if len(self.owners) == self.terms else padded(models, self.owners)
-        return self.volume.log_parts(terms, self._log_volume(self.geometry.basis.T, columns))
+        return self.volume.log_parts(terms, self._log_volume(self.geometry.columns, columns))
 
     def hedge_share(self, packed: Array, weights: Floats) -> float:
         """The hedge's share of the weight of a sample of models."""
@@ -153,7 +153,7 @@ class Space:
         return float(weights[possible] @ shares / weights.sum())
 
     def _log_volume(self, rows: Floats, chosen: Ints) -> Floats:
-        rows, nothing = np.ascontiguousarray(rows), np.zeros(rows.shape[1])
+        nothing = np.zeros(rows.shape[1])
         return twin(fit_subsets, self.backend)(rows, nothing, chosen, False).log_volume
 
     def listing(self, limit: int) -> Array | None:

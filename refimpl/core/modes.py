@@ -19,6 +19,7 @@ import numpy as np
 
 from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Floats, Ints
+from refimpl.core.compact import gram_of, squares_of
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _DEPENDENT = 1e-13  # a squared residual that differences of inner products cannot tell from zero
@@ -86,7 +87,7 @@ def forward_selection(
 def _forward_steps(
     columns: Floats, y: Floats, least_gain: float, ranks: Ints
 ) -> Iterator[tuple[int, Floats]]:
-    squares, products = np.einsum("ij,ij->i", columns, columns), columns @ y
+    squares, products = squares_of(columns), columns @ y
     Q, preference = columns[:0], 1 - 1e-8 * ranks
     for _ in columns:
         gains = products**2 / np.where(squares > RANK_TOLERANCE**2, squares, np.inf) * preference
@@ -119,7 +120,7 @@ def _backward_elimination(columns: Floats, y: Floats, freedom: int, gram: Floats
         return np.zeros(0, dtype=np.intp)
     from scipy.linalg import lapack
 
-    gram, products = columns @ columns.T if gram is None else gram, columns @ y
+    gram, products = gram_of(columns) if gram is None else gram, columns @ y
     U, pivots, rank, _ = lapack.dpstrf(gram, tol=100 * _DEPENDENT)
     kept, order, U = pivots[:rank].astype(np.intp) - 1, [], np.triu(U[:rank, :rank])
     while len(kept):
@@ -137,7 +138,7 @@ def _backward_elimination(columns: Floats, y: Floats, freedom: int, gram: Floats
 
 def _helpful_pairs(columns: Floats, wanted: Floats, pairs: Ints) -> Ints:
     """The pairs in which one column's residual on the other is of interest."""
-    r, products = np.empty(len(pairs)), wanted @ columns.T
+    r, products = np.empty(len(pairs)), (columns @ wanted.T).T
     for some in chunks(len(pairs), columns.shape[1], FEW_CELLS):
         r[some] = np.einsum("ij,ij->i", *columns[pairs[some].T])
     remainders = products[:, pairs[:, 0]] - r * products[:, pairs[:, 1]]
@@ -152,10 +153,11 @@ def _pursue(columns: Floats, wanted: Floats, pairs: Ints) -> list[Ints]:
     """
     distinct = pairs.ravel()[np.sort(np.unique(pairs, return_index=True)[1])]
     members = distinct[: max(64, _PURSUIT_WORK // max(columns.size, 1)), None]
-    left, rough, found = columns[members[:, 0]], columns.astype(np.float32), []
+    rough = columns.astype(np.float32) if isinstance(columns, np.ndarray) else columns
+    left, found = columns[members[:, 0]], []
     Q = np.zeros((len(left), 0, columns.shape[1]))
     for remaining in range(min(_MOST_PARTS, len(columns) - 1), 0, -1):
-        overlaps = np.abs(left.astype(np.float32) @ rough.T)
+        overlaps = np.abs(rough @ left.T.astype(np.float32)).T
         np.put_along_axis(overlaps, members, -1, axis=1)
         q = columns[best := overlaps.argmax(axis=1)]
         q -= np.einsum("mk,mkn->mn", np.einsum("mkn,mn->mk", Q, q), Q)

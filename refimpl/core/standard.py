@@ -11,6 +11,7 @@ import numpy as np
 
 from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Floats, Ints
+from refimpl.core.compact import CompactColumns, CompactMatrix
 
 _CHUNK = 2048  # rows that stay in cache while they are centred and factored
 
@@ -42,7 +43,8 @@ class Factored:
     """All that a Gaussian likelihood needs of the columns [X y], however many rows there were."""
 
     columns: Floats
-    """A row for each column, of unit length or zero. Their inner products are the correlations."""
+    """A row for each column, of unit length or zero. Their inner products are the correlations.
+    For wide data that are sparse or in 8 bits, `CompactColumns` stand in for the array."""
     means: Floats
     lengths: Floats
     """The root of each column's weighted sum of squares about its mean; 0 if it is constant."""
@@ -76,9 +78,29 @@ def factor_design(X: Floats, y: Floats, weights: Floats) -> Factored:
 
     X'X is never formed, since it would lose half the digits between near copies.
     """
+    tall = len(X) > 2 * (X.shape[1] + 2)
+    if isinstance(X, CompactMatrix) and not tall:
+        (Z, origin), ones = X.beside(y, weights), np.sqrt(weights)
+    else:
+        A, origin = _stacked(X, y, weights, tall)
+        Z, ones = np.ascontiguousarray(A[1:]), A[0]
+    # Centring is taking the residual on the intercept.
+    shift, lengths = np.empty((2, len(Z)))
+    for some in chunks(len(Z), len(ones), FEW_CELLS):
+        part = Z[some]
+        shift[some] = part @ ones / (ones @ ones)
+        part -= np.outer(shift[some], ones)
+        lengths[some] = _normalize(part, np.ones(len(ones)))
+    if isinstance(Z, CompactColumns):  # its parts were copies
+        Z = Z.less(shift[:, None], ones, 1 / np.where(lengths > 0, lengths, np.inf))
+    total, log_weights = float(weights.sum()), float(np.log(weights).sum())
+    return Factored(Z, origin + shift, lengths, len(X), total, log_weights)
+
+
+def _stacked(X: Floats, y: Floats, weights: Floats, tall: bool) -> tuple[Floats, Floats]:
+    """The weighted columns of [1 X y], a column to a row, and the origins of those of [X y]."""
     n, width = len(X), X.shape[1] + 2
     origin = np.r_[X[heaviest := weights.argmax()], y[heaviest]]
-    tall = n > 2 * width
     step = max(_CHUNK, 4 * width) if tall else n
     A = np.empty((width, 0))
     for start in range(0, n, step):
@@ -89,14 +111,7 @@ def factor_design(X: Floats, y: Floats, weights: Floats) -> Factored:
         np.subtract(X[part].T, origin[:-1, None], out=fresh[1:-1])
         fresh *= np.sqrt(weights[part])
         A = np.transpose(np.linalg.qr(stacked.T, mode="r")) if tall else stacked
-    # The first row is the intercept, and centring is taking the residual on it.
-    Z, (shift, lengths) = np.ascontiguousarray(A[1:]), np.empty((2, width - 1))
-    for some in chunks(len(Z), Z.shape[1], FEW_CELLS):
-        shift[some] = Z[some] @ A[0] / (A[0] @ A[0])
-        Z[some] -= np.outer(shift[some], A[0])
-        lengths[some] = _normalize(Z[some], np.ones(Z.shape[1]))
-    total, log_weights = float(weights.sum()), float(np.log(weights).sum())
-    return Factored(Z, origin + shift, lengths, n, total, log_weights)
+    return A, origin
 
 
 def centred_rows(root: Floats, fewest: int = 0) -> Floats:

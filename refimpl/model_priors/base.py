@@ -13,6 +13,7 @@ from refimpl._backend import twin
 from refimpl._kernels.least_squares_python import Volume
 from refimpl._kernels.linkage_python import single_linkage
 from refimpl._types import Backend, Bools, Floats, Ints
+from refimpl.core.compact import gram_of
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,10 @@ class Geometry:
     """The candidate terms as subspaces, free of units, origins and coding."""
 
     names: tuple[str, ...]
-    basis: Floats
-    """Columns `starts[j]:starts[j + 1]` are an orthonormal basis of term j, after its parents and
-    the forced columns are removed, in the weighted inner product. There are at most n rows. A term
-    with nothing left has one column of zeros."""
+    columns: Floats
+    """Rows `starts[j]:starts[j + 1]` are an orthonormal basis of term j, after its parents and the
+    forced columns are removed, in the weighted inner product. Each has at most n entries. A term
+    with nothing left has one row of zeros. It is a C-ordered array, or `CompactColumns`."""
     starts: Ints
     novelty: Floats
     """1 - R**2 of each term on the forced terms; 0 if nothing is left of it."""
@@ -35,6 +36,11 @@ class Geometry:
         default_factory=dict, init=False, repr=False, compare=False
     )
 
+    @property
+    def basis(self) -> Floats:
+        """`columns` as the columns of an array of floats, even if they are compact."""
+        return np.asarray(self.columns).T
+
     @cached_property
     def owners(self) -> Ints:
         """The term of each basis column."""
@@ -43,12 +49,13 @@ class Geometry:
     @cached_property
     def gram(self) -> Floats | None:
         """The basis columns' inner products, unless they would take more than 32 MB."""
-        return self.basis.T @ self.basis if self.basis.shape[1] <= 2048 else None
+        return gram_of(self.columns) if len(self.columns) <= 2048 else None
 
     def tree(self, backend: Backend) -> tuple[Ints, Floats]:
         """The terms' single-linkage tree, built once: the pairs that merge, and their heights."""
         if backend not in self._trees:
-            self._trees[backend] = twin(single_linkage, backend)(self.basis, self.starts, self.gram)
+            link = twin(single_linkage, backend)
+            self._trees[backend] = link(self.columns, self.starts, self.gram)
         return self._trees[backend]
 
 

@@ -61,7 +61,8 @@ class Dilution(ModelPrior):
                 features = classes * 1.0 if len(classes) < p else None
                 remark = _SHARED.format(*(geometry.names[j] for j in pair))
                 return SubsetLaw(second, np.log(v), np.zeros(p), None, features, remark=remark)
-            first[min(distinct, len(geometry.basis)) + 1 :] = -np.inf  # larger models are dependent
+            most = min(distinct, geometry.columns.shape[1])
+            first[most + 1 :] = -np.inf  # larger models are dependent
             log_odds = np.where(second > -np.inf, second - first, -np.inf)
             volume = Volume(np.where(v > 0, np.minimum(w / v, 1), 0), log_odds)
             return SubsetLaw(np.logaddexp(first, second), np.log(v), np.zeros(p), volume)

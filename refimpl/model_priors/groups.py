@@ -50,7 +50,7 @@ def overlapping_terms(geometry: Geometry) -> tuple[int, int] | None:
         )
         partial &= np.add.outer(widths[some], widths[wide]) <= geometry.freedom  # else they must
         for i, j in zip(*np.nonzero(partial & (some[:, None] < wide)), strict=True):
-            U, V = (geometry.basis[:, geometry.owners == k] for k in (some[i], wide[j]))
+            U, V = (geometry.columns[geometry.owners == k].T for k in (some[i], wide[j]))
             if np.linalg.svd(V - U @ (U.T @ V), compute_uv=False).min() < RANK_TOLERANCE:
                 return int(some[i]), int(wide[j])
     return None
@@ -66,7 +66,7 @@ def similarities(geometry: Geometry, some: Ints, others: Ints) -> Floats:
         return np.arange(widths.sum()) + shifts, edges, widths
 
     (U, rows, heights), (V, columns, widths) = columns_of(some), columns_of(others)
-    basis, gram = geometry.basis.T, geometry.gram
+    basis, gram = geometry.columns, geometry.gram
     rho = np.square(basis[U] @ basis[V].T if gram is None else gram[U][:, V])
     if rho.shape == (len(some), len(others)):
         return rho

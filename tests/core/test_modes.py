@@ -12,7 +12,7 @@ def unit(A):
 
 def modes(X, y):
     columns = unit(X)
-    pairs = single_linkage(columns.T, np.arange(len(columns) + 1))[0]
+    pairs = single_linkage(columns, np.arange(len(columns) + 1))[0]
     return find_modes(columns, unit(y), len(y) - 1, pairs)
 
 

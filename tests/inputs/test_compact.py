@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import sparse
 
 import refimpl as ri
 from refimpl.averaging import expansion
+from refimpl.core.compact import CompactColumns
 from refimpl.inputs import tables
 
 FORMS = {
@@ -105,3 +107,87 @@ def test_an_expansion_that_is_summed_over_rows_is_that_of_floats(family, monkeyp
     assert found.fitted.scorer.design.compact and "Gaussian expansion" in found.summary()
     assert_allclose(found.inclusion, expected.inclusion, atol=1e-5)
     assert_allclose(found.coef, expected.coef, atol=1e-4)
+
+
+WIDE_FORMS = FORMS | {
+    "negative": lambda G: (G * 127 - 127).astype("i1"),
+    "uint8": lambda G: 255 - G.astype("u1"),
+    "far origin": lambda G: sparse.csc_array(G + 1e9 * (np.arange(G.shape[1]) % 7 == 0)),
+    "thin": lambda G: sparse.csr_array(G * (np.arange(len(G)) % 3 == 0)[:, None]),
+}
+
+
+def markers(n, p):
+    """With a constant column, exact copies, and columns that x4 and x5 span."""
+    G, y = genotypes(n, p)
+    G[:, 6], G[:, 7], G[:, 8], G[:, 9] = G[:, 1], 2 - G[:, 1], G[:, 4], 2 - G[:, 5]
+    G[:, 10] = np.r_[1 - G[0, 1] % 2, G[1:, 1]]
+    return G, y + 2 * G[:, 1]
+
+
+@pytest.mark.parametrize("form", WIDE_FORMS)
+@pytest.mark.parametrize("forced", [(), ("x4", "x5")])
+def test_a_wide_average_gives_the_answer_of_floats(form, forced, monkeypatch, tmp_path):
+    monkeypatch.setattr(tables, "COMPACT_CELLS", 0)
+    G, y = markers(75, 90)
+    X, weights = WIDE_FORMS[form](G), np.arange(75) % 7 if forced else None
+    options = {"weights": weights, "include": forced, "max_size": 2, "method": "enumerate"}
+    found, expected = (ri.bma(each, y, **options) for each in (X, floats(X)))
+    geometry = found.fitted.space.geometry
+    assert isinstance(geometry.columns, CompactColumns)
+    assert_allclose(geometry.basis, expected.fitted.space.geometry.basis, atol=1e-12)
+    assert_allclose(found.inclusion, expected.inclusion, atol=1e-9)
+    assert_allclose(found.coef, expected.coef, rtol=1e-7, atol=1e-9)
+    for table in "credible_sets", "groups":
+        pd.testing.assert_frame_equal(getattr(found, table)(), getattr(expected, table)())
+    found.save(tmp_path / "fit")
+    for fit in pickle.loads(pickle.dumps(found)), ri.load(tmp_path / "fit"):
+        assert_allclose(fit.predict(X), expected.predict(floats(X)), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["negative", "csr", "thin"])
+@pytest.mark.parametrize("columns", [300, 2500])  # with a Gram matrix, and without
+def test_chains_on_a_wide_matrix_take_the_steps_that_they_take_on_floats(
+    form, columns, monkeypatch
+):
+    monkeypatch.setattr(tables, "COMPACT_CELLS", 0)
+    G, y = markers(250, columns)
+    options = {"weights": 1 + np.arange(250) % 3, "include": ["x4", "x5"], "tolerance": 0.02}
+    X = WIDE_FORMS[form](G)
+    found, expected = (ri.bma(each, y, rng=0, n_jobs=2, **options) for each in (X, floats(X)))
+    assert found.method == "mcmc" and found.inclusion[["x1", "x6", "x7", "x10"]].sum() > 0.9
+    assert_allclose(found.inclusion, expected.inclusion, atol=1e-5)
+    assert_allclose(found.predict(X, 0.9), expected.predict(X, 0.9), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["int8", "csr"])
+def test_the_other_methods_give_the_answer_of_floats_on_a_wide_matrix(form, monkeypatch):
+    monkeypatch.setattr(tables, "COMPACT_CELLS", 0)
+    G, y = genotypes(40, 20)
+    G[1:, 9], G[0, 9] = 0, 1  # so that it is constant in a fold
+
+    def answers(X):
+        fit = ri.bma(X, y, max_size=2)
+        yield from (ri.select(fit, cv=3, max_size=2, rng=0).table.elpd, ri.project(fit, "x1").coef)
+        yield ri.bma(X, y, max_size=1, backend="reference").inclusion
+        yield ri.bma(X, y, max_size=2, prior=ri.priors.Compatible("marginal")).inclusion
+        yield ri.bma(X, y > 0, family="binomial", max_size=1).effects()[["inclusion", "mean"]]
+        yield ri.horseshoe(X, y, draws=100, rng=0).coef
+
+    with warnings.catch_warnings(action="ignore", category=ri.AccuracyWarning):
+        for found, expected in zip(answers(FORMS[form](G)), answers(floats(G)), strict=True):
+            assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["int8", "thin"])
+def test_a_wide_matrix_is_never_copied_as_floats(form):
+    """The sampler's caches take 100 MB whatever the data, so the matrix must be large."""
+    G, y = genotypes(6000, 6100)
+    X = WIDE_FORMS[form](G)
+    tracemalloc.start()
+    fit = ri.bma(X, y + 2 * G[:, 1], include="x4", tolerance=0.02, n_jobs=1, rng=0)
+    fit.summary(), fit.predict(X[:1000], 0.9), fit.predict()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert ("x1",) in fit.credible_sets()["terms"].tolist()
+    assert peak < 0.75 * 8 * G.size

@@ -32,7 +32,8 @@ def geometry(X, widths=None, novelty=1.0):
     X = X - X.mean(axis=0)
     bases = [np.linalg.qr(X[:, a:b]).Q * X[:, a:b].any() for a, b in pairwise(starts)]
     names = tuple(f"x{j}" for j in range(len(bases)))
-    return Geometry(names, np.hstack(bases), starts, novelty * np.ones(len(bases)), len(X) - 1)
+    columns = np.ascontiguousarray(np.hstack(bases).T)
+    return Geometry(names, columns, starts, novelty * np.ones(len(bases)), len(X) - 1)
 
 
 def correlated(n, p, seed=0):
@@ -117,6 +118,33 @@ def test_a_tree_of_several_bands_matches_scipy():
     assert_allclose(terms.tree("cython")[1], tree[:, 2], atol=1e-14)
 
 
+@pytest.mark.parametrize("kind", ["markers", "spectrum", "noise", "two families", "rare", "ties"])
+def test_bounds_that_rule_out_pairs_leave_the_tree_as_it_is(kind):
+    from scipy.cluster.hierarchy import cophenet, linkage
+
+    rng, p = np.random.default_rng(0), 2203
+    X = rng.normal(size=(251, p))
+    if kind == "spectrum":
+        X = X.cumsum(axis=1).cumsum(axis=1)
+    elif kind == "rare":
+        X = (X > 2.3) * rng.choice([-1, 1], p) * rng.uniform(1, 2, (251, 1))
+    elif kind == "ties":  # so many that the bounds are given up
+        X = np.eye(p)
+    elif kind != "noise":  # blocks of near copies, with a few of them far from their blocks
+        X = X[:, np.arange(p) // 8] + X * rng.uniform(0, 0.15, p)
+        X[:, rng.integers(1000, p, 60)] = X[:, :60] + rng.normal(size=(251, 60)) * rng.random(60)
+        X += (kind == "two families") * rng.normal(size=(251, 2))[:, np.arange(p) % 2]
+        X[:, 2000], X[:, 1900] = 0, -X[:, 100]
+    U = X - X.mean(axis=0) * (kind != "rare")  # weighted columns do not sum to zero
+    U = np.ascontiguousarray((U / (np.linalg.norm(U, axis=0) + 1e-300)).T)
+    pairs, heights = Geometry(("",) * p, U, np.arange(p + 1), np.ones(p), 250).tree("cython")
+    upper, links = np.triu_indices(p, 1), np.ones((p, p))
+    expected = linkage(np.maximum(1 - (U @ U.T) ** 2, 0)[upper], "single")
+    links[*pairs.T] = heights
+    assert_allclose(heights, expected[:, 2], atol=1e-5)
+    assert np.abs(cophenet(linkage(links[upper], "single")) - cophenet(expected)).max() < 1e-5
+
+
 @pytest.mark.parametrize("width", [1, 2])
 def test_a_smooth_spectrum_is_cut_into_the_bands_of_complete_linkage(width):
     from scipy.cluster.hierarchy import fcluster, linkage
@@ -170,7 +198,7 @@ def test_a_copy_of_a_forced_term_gets_nothing_and_changes_nothing():
 
 @pytest.mark.parametrize("prior", [Dilution(), Uniform(), BetaBinomial(), DPP(size_prior=[1])])
 def test_no_candidates(prior):
-    none = Geometry((), np.zeros((3, 0)), np.zeros(1, dtype=np.intp), np.zeros(0), 2)
+    none = Geometry((), np.zeros((0, 3)), np.zeros(1, dtype=np.intp), np.zeros(0), 2)
     assert masses(prior, none).tolist() == [1] and redundant_groups(none) == []
 
 

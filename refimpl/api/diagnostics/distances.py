@@ -56,7 +56,7 @@ def span(fit: Average, model: Model) -> Floats:
     problem, space = checked(fit).design.problem, fit.fitted.space
     terms = fit.design.term_indices(model)
     terms += [parent for j in terms for parent in problem.terms[j].parents]
-    return space.geometry.basis[:, np.isin(problem.candidates, terms)[space.owners]]
+    return space.geometry.columns[np.isin(problem.candidates, terms)[space.owners]].T
 
 
 def response(fit: Average) -> Floats:

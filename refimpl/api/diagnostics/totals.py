@@ -61,7 +61,7 @@ def _independent_subsets(space: Space) -> Floats:
     """
     (pairs, heights), rng = space.geometry.tree(space.backend), np.random.default_rng(0)
     pooled = np.bincount(clusters(pairs[heights == 0], space.terms), np.exp(space.log_in))
-    distinct, columns = np.flatnonzero(pooled), np.ascontiguousarray(space.geometry.basis.T)
+    distinct, columns = np.flatnonzero(pooled), space.geometry.columns
     largest, fit = min(space.max_size, len(distinct)), twin(fit_subsets, space.backend)
     lengths = np.zeros(64, dtype=int)
     for i in range(len(lengths)):

@@ -34,8 +34,7 @@ def plan_chains(
     """
     geometry = space.geometry
     pairs = geometry.starts[geometry.tree(space.backend)[0]]
-    columns = np.ascontiguousarray(geometry.basis.T)
-    modes = find_modes(columns, response, geometry.freedom, pairs, geometry.gram)
+    modes = find_modes(geometry.columns, response, geometry.freedom, pairs, geometry.gram)
     sets = [np.unique(space.owners[members]) for members in modes.sets]
     joint = {tuple(terms) for terms in sets if len(terms) > 1}
     for child in np.unique(space.edges[:, 0]):

@@ -47,7 +47,7 @@ def find_joint_sets(
     columns, y, freedom = table[:-1], table[-1], data.rows - fixed
     if len(columns) < 2 or freedom < 4:
         return []
-    pairs = twin(single_linkage, backend)(columns.T, np.arange(len(columns) + 1))[0]
+    pairs = twin(single_linkage, backend)(columns, np.arange(len(columns) + 1))[0]
     modes = find_modes(columns, y, freedom, pairs)
     cost = np.log(freedom * len(columns))  # roughly what the prior charges for a large slope
 
