@@ -298,7 +298,7 @@ class Family(ABC):
 
     def frequencies(self, y: Floats, weights: Floats) -> Floats:
         """How often an observation takes each of its values."""
-        return np.bincount(np.unique(y, return_inverse=True)[1], weights)
+        return np.bincount(np.unique(y, return_inverse=True)[1], weights).astype(float)
 
     # Projection.
 

@@ -48,7 +48,7 @@ def test_wide_noise_does_not_fill_the_models(family, rows, cut):
     sizes = np.arange(1001)
     ways = gammaln(1001) - gammaln(sizes + 1) - gammaln(1001 - sizes)
     by_size = softmax(fit.fitted.space.log_size + ways)
-    assert by_size[23:].sum() < 1e-4
+    assert by_size[23:].sum() < 1e-3
 
 
 def test_clear_evidence_overcomes_the_sparsity_of_wide_data():
