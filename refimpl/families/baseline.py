@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from refimpl._types import Floats, Ints
-from refimpl.families.risk_sets import SparseSets, cumulate, starts_of
+from refimpl.families.risk_sets import cumulate, starts_of
 
 _LEAST_EVENTS = 4
 _MOST_INTERVALS = 40
@@ -59,35 +60,56 @@ class Intervals:
 
     def cumulative(self, time: Any, stratum: Any, eta: Any, log_hazards: Any) -> Floats:
         """The hazard's integral up to each time: minus the log of the chance of surviving it."""
-        index, (logs, level) = self.find(time, stratum), relative_hazards(log_hazards)
-        areas = (hazards := np.exp(logs)) * (self.end - self.start)
-        before = cumulate(areas, self.firsts) - areas
-        baseline = pick(before, index) + pick(hazards, index) * (time - self.start[index])
-        return baseline * np.exp(np.minimum(eta + level, 600))
+        return -self.log_density(time, 0, stratum, eta, log_hazards)
 
     def log_density(
         self, time: Any, event: Any, stratum: Any, eta: Any, log_hazards: Any
     ) -> Floats:
         """Of an event at the time, or else of surviving past it."""
-        logs, level = relative_hazards(log_hazards)
-        log_hazard = pick(logs, self.find(time, stratum)) + level + eta
-        return event * log_hazard - self.cumulative(time, stratum, eta, log_hazards)
+        index, (logs, level) = self.find(time, stratum), relative_hazards(log_hazards)
+        eta = eta + level
+        expected = self.integral(time, index, np.exp(logs)) * np.exp(np.minimum(eta, 600))
+        return event * (pick(logs, index) + eta) - expected if np.any(event) else -expected
 
-    def exposures(self, y: Floats, weights: Floats) -> SparseSets:
-        """Each row's weighted time at risk in each interval."""
-        from scipy.sparse import csr_array
+    def integral(self, time: Any, index: Ints, hazards: Floats) -> Floats:
+        """Of the baseline `hazards`, up to times that lie in the intervals `index`."""
+        areas = hazards * (self.end - self.start)
+        before = cumulate(areas, self.firsts) - areas
+        return pick(before, index) + pick(hazards, index) * (time - self.start[index])
 
-        first, last = self.firsts[y[:, 2].astype(np.intp)], self.find(y[:, 0], y[:, 2])
-        counts = last - first + 1
-        row = np.repeat(np.arange(len(y)), counts)
-        interval = np.arange(len(row)) - (np.cumsum(counts) - counts - first)[row]
-        spent = np.where(interval < last[row], self.end[interval], y[row, 0]) - self.start[interval]
-        return SparseSets(csr_array((weights[row] * spent, (interval, row)), (len(self), len(y))))
+
+class Exposures:
+    """`AtRisk` for each row's weighted time at risk in each interval."""
+
+    def __init__(self, intervals: Intervals, y: Floats, weights: Floats) -> None:
+        self.intervals, self.time, self.weights = intervals, y[:, 0], weights
+        self.last = intervals.find(self.time, y[:, 2])
+
+    def sums(self, values: Floats) -> Floats:
+        intervals, values = self.intervals, values * self.weights
+        leaving = totals_by(self.last, len(intervals), values)
+        ends = len(intervals) - intervals.firsts[::-1]
+        passing = np.zeros(leaving.shape)
+        passing[..., :-1] = cumulate(leaving[..., ::-1], ends)[..., -2::-1]
+        passing[..., intervals.firsts[1:] - 1] = 0
+        spent = values * (self.time - intervals.start[self.last])
+        whole = passing * (intervals.end - intervals.start)
+        return whole + totals_by(self.last, len(intervals), spent)
+
+    def spread(self, values: Floats) -> Floats:
+        return self.weights * self.intervals.integral(self.time, self.last, values[..., None, :])
+
+
+def totals_by(index: Ints, count: int, values: Floats) -> Floats:
+    """Along the last axis, the sum of the values that have each index below `count`."""
+    rows = values.reshape(prod(values.shape[:-1]), len(index))
+    totals = np.array([np.bincount(index, row, count) for row in rows], dtype=float)
+    return totals.reshape(*values.shape[:-1], count)
 
 
 def relative_hazards(log_hazards: Any) -> tuple[Floats, Floats]:
     """The log hazards along a last axis, less their mean, which may be far from zero; and that."""
-    logs = np.stack(np.broadcast_arrays(*log_hazards), axis=-1)
+    logs = np.moveaxis(np.array(np.broadcast_arrays(*log_hazards)), 0, -1)
     level = logs.mean(axis=-1)
     return logs - level[..., None], level
 

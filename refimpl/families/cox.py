@@ -12,9 +12,9 @@ import numpy as np
 from refimpl._types import Bools, Floats
 from refimpl.errors import AccuracyWarning
 from refimpl.families.base import Family
-from refimpl.families.baseline import Intervals, relative_hazards
+from refimpl.families.baseline import Exposures, Intervals, relative_hazards, totals_by
 from refimpl.families.fit_checks import p_value
-from refimpl.families.risk_sets import EfronSets, RiskExpansion, SparseSets
+from refimpl.families.risk_sets import EfronSets, RiskExpansion, risks
 from refimpl.families.survival_time import SurvivalTime
 
 
@@ -117,11 +117,11 @@ class Cox(Family):
         """The expected events of each row, and of each interval, during the times at risk."""
         logs, level = relative_hazards(aux)
         hazards, risk = np.exp(logs).reshape(*eta.shape[:-1], -1), np.exp(eta + level)
-        sets = self.intervals.exposures(y, weights)
+        sets = Exposures(self.intervals, y, weights)
         return np.concatenate([risk * sets.spread(hazards), hazards * sets.sums(risk)], axis=-1)
 
     def cross_entropy(self, y: Floats, weights: Floats, target: Floats) -> Any:
-        sets = self.intervals.exposures(y, weights)
+        sets = Exposures(self.intervals, y, weights)
         return ExpectedEvents(sets, *np.split(target, [len(y)], axis=-1))
 
 
@@ -152,15 +152,13 @@ class PartialLikelihood:
         Given η, the hazard of an interval with d events has a gamma posterior of shape d. An
         interval with none gets half an event at the overall rate as its prior.
         """
-        from scipy.sparse import csr_array
-
         fit, intervals, events = self.expand(eta, free), self.intervals, self.y[self.sets.rows]
-        where = intervals.find(events[:, 0], events[:, 2]), np.arange(len(events))
-        grouped = SparseSets(csr_array((self.sets.counts, where), (len(intervals), len(events))))
-        counts = grouped.sums(np.ones(len(events)))
-        exposure = intervals.exposures(self.y, self.weights).sums(fit.risk)
+        where = intervals.find(events[:, 0], events[:, 2])
+        counts = totals_by(where, len(intervals), self.sets.counts)
+        exposure = Exposures(intervals, self.y, self.weights).sums(fit.risk)
         per_event = exposure.sum(axis=-1, keepdims=True) / max(counts.sum(), 0.5)
-        breslow = grouped.sums(1 / fit.totals) / (intervals.end - intervals.start)
+        breslow = totals_by(where, len(intervals), self.sets.counts / fit.totals)
+        breslow /= intervals.end - intervals.start
         hazards = np.where(counts > 0, breslow, 1 / (2 * exposure + per_event))
         if rng is not None:
             shape = np.maximum(counts, 0.5)
@@ -172,7 +170,7 @@ class PartialLikelihood:
 class ExpectedEvents:
     """The expected log-likelihood under a reference, at the baseline that is best for η."""
 
-    sets: SparseSets
+    sets: Exposures
     by_row: Floats
     by_interval: Floats
     eta_shape = ()
@@ -187,9 +185,9 @@ class ExpectedEvents:
         self, eta: Floats, free: Floats, rng: np.random.Generator | None = None
     ) -> Floats:
         """Expected events over exposure; the overall rate where no row is at risk."""
-        fit, counts = self.expand(eta, free), self.by_interval
-        overall = counts.sum(axis=-1, keepdims=True) / fit.totals.sum(axis=-1, keepdims=True)
-        return np.log(np.where(counts > 0, counts / fit.totals, overall)) - fit.level
+        (level, _, _, totals), counts = risks(self.sets, eta), self.by_interval
+        overall = counts.sum(axis=-1, keepdims=True) / totals.sum(axis=-1, keepdims=True)
+        return np.log(np.where(counts > 0, counts / totals, overall)) - level
 
 
 def concordance(y: Floats, risk: Floats, weights: Floats | None = None) -> float:

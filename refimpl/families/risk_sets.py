@@ -6,7 +6,6 @@ time. A_ji says how far row i is at risk there.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -65,17 +64,15 @@ class EfronSets:
         return np.repeat(np.add.reduceat(values, self.ties, axis=-1), self.sizes, axis=-1)
 
 
-@dataclass(frozen=True)
-class SparseSets:
-    """Any such matrix, held as a sparse one."""
+def risks(sets: AtRisk, eta: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """A level, η less that level, its exponential, and the sums of that over the risk sets.
 
-    matrix: Any
-
-    def sums(self, values: Floats) -> Floats:
-        return _along_last(self.matrix, values)
-
-    def spread(self, values: Floats) -> Floats:
-        return _along_last(self.matrix.T, values)
+    A constant changes nothing, and exp(η) itself could overflow.
+    """
+    level = eta.max(axis=-1, keepdims=True)
+    eta = np.maximum(eta - level, -300)
+    risk = np.exp(eta)
+    return level, eta, risk, np.maximum(sets.sums(risk), 1e-150)
 
 
 class RiskExpansion:
@@ -84,11 +81,8 @@ class RiskExpansion:
     eta_shape = ()
 
     def __init__(self, sets: AtRisk, events: Floats, counts: Floats, eta: Floats) -> None:
-        self.level = eta.max(axis=-1, keepdims=True)
-        """Taken from η, since a constant changes nothing and exp(η) could overflow."""
-        eta = np.maximum(eta - self.level, -300)
-        self.sets, self.counts, self.risk = sets, counts, np.exp(eta)
-        self.totals = np.maximum(sets.sums(self.risk), 1e-150)
+        self.sets, self.counts = sets, counts
+        self.level, eta, self.risk, self.totals = risks(sets, eta)
         self.value = np.sum(events * eta, axis=-1) - np.sum(counts * np.log(self.totals), axis=-1)
         self.expected = self.risk * sets.spread(counts / self.totals)
         self.score = events - self.expected
@@ -132,8 +126,3 @@ def cumulate(values: Floats, starts: Ints) -> Floats:
     for start, end in pairwise(starts):
         np.cumsum(values[..., start:end], axis=-1, out=result[..., start:end])
     return result
-
-
-def _along_last(matrix: Any, values: Floats) -> Floats:
-    products = matrix @ values.reshape(int(np.prod(values.shape[:-1])), matrix.shape[1]).T
-    return products.T.reshape(*values.shape[:-1], matrix.shape[0])
