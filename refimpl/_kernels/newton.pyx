@@ -259,3 +259,23 @@ def newton(
             memcpy(&parameters[i, 0], &fit.parameters[0], fit.size * sizeof(double))
             value[i], step[i] = fit.value, fit.step_size
     return result
+
+
+def first_derivatives(rows, const double[:, :, ::1] eta, free):
+    cdef RowSum likelihood = _LIKELIHOODS[rows.family.kernel](rows, 0)
+    cdef Py_ssize_t i, a, count = eta.shape[0], n = likelihood.n, A = likelihood.auxiliaries
+    cdef const double[:, ::1] own = np.hstack([free, np.zeros((count, 1))])
+    cdef double[::1] value = np.empty(count)
+    cdef double[:, :, ::1] score = np.empty_like(eta)
+    cdef double[:, ::1] gradient = np.empty((count, A))
+    with nogil:
+        for i in range(count):
+            likelihood.aim(i)
+            for a in range(likelihood.predictors):
+                likelihood.hold(&likelihood.eta[a, 0], &eta[i, a, 0])
+            value[i] = likelihood.evaluate(&own[i, 0], True)
+            for a in range(likelihood.predictors):
+                memcpy(&score[i, a, 0], &likelihood.score[a, 0], n * sizeof(double))
+            for a in range(A):
+                gradient[i, a] = likelihood.free_gradient[a]
+    return np.asarray(value), np.asarray(score), np.asarray(gradient)

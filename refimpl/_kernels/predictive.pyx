@@ -7,17 +7,22 @@ import numpy as np
 
 from libc.math cimport INFINITY, M_PI, log
 
+from refimpl._kernels.dense cimport dot
 from refimpl._kernels.links cimport RowTerms, load_padded, log_terms, logit_terms, mills_ratio
 from refimpl._kernels.simd cimport (
     LANES, lane_max, lane_sum, less, load, splat, store, vabs, vec, vexp, vlog, vmax, where,
 )
 
 
-cdef inline vec probability(bint logit, vec eta) noexcept nogil:
+cdef inline vec rarer(bint logit, vec eta) noexcept nogil:
+    """The smaller of the probabilities of success and of failure."""
     if logit:
-        return -logit_terms(eta, splat(0.0)).score
-    cdef vec log_density = splat(-0.5) * eta * eta - splat(0.9189385332046728)
-    cdef vec tail = vexp(log_density) * mills_ratio(vabs(eta))
+        return -logit_terms(-vabs(eta), splat(0.0)).score
+    return vexp(splat(-0.5) * eta * eta - splat(0.9189385332046728)) * mills_ratio(vabs(eta))
+
+
+cdef inline vec probability(bint logit, vec eta) noexcept nogil:
+    cdef vec tail = rarer(logit, eta)
     return where(less(eta, splat(0.0)), tail, splat(1.0) - tail)
 
 
@@ -118,6 +123,88 @@ def canonical_scores(
                 average = average + (response - row.score) * load_padded(a + s, draws - s)
             scores[0, i], scores[1, i] = log_mixture(density, a, draws, top), lane_sum(average)
     return result
+
+
+cdef inline void mix_unordered(
+    const double* eta, const double* a, Py_ssize_t draws, Py_ssize_t count, double* work,
+    double* means,
+) noexcept nogil:
+    """`work` holds `count` + 1 rows of draws, padded to whole vectors: the odds, then their sum."""
+    cdef Py_ssize_t c, s, length = (draws + 3) // 4 * 4
+    cdef double* totals = work + count * length
+    cdef vec top, odds
+    for c in range(1, count):
+        for s in range(draws):
+            work[c * length + s] = eta[s * (count - 1) + c - 1]
+    for s in range(0, length, 4):
+        top = splat(0.0)
+        store(work + s, top)
+        store(totals + s, top)
+        for c in range(1, count):
+            top = vmax(top, load(work + c * length + s))
+        for c in range(count):
+            store(work + c * length + s, load(work + c * length + s) - top)
+    for c in range(count):
+        for s in range(0, length, 4):
+            odds = vexp(load(work + c * length + s))
+            store(work + c * length + s, odds)
+            store(totals + s, load(totals + s) + odds)
+    for s in range(0, length, 4):
+        store(totals + s, load_padded(a + s, draws - s) / load(totals + s))
+    for c in range(count):
+        means[c] = dot(work + c * length, totals, length)
+
+
+cdef inline void mix_ordered(
+    bint logit, const double* eta, const double* cuts, const double* a, Py_ssize_t draws,
+    Py_ssize_t count, double* work, double* means,
+) noexcept nogil:
+    """`cuts` has a padded row for each cutpoint. `work` carries the two tails of the last."""
+    cdef Py_ssize_t c, s, length = (draws + 3) // 4 * 4
+    cdef vec end, tail, below, above, weight, mean
+    for s in range(0, length, 4):
+        store(work + s, splat(0.0))
+        store(work + length + s, splat(1.0))
+    for c in range(count - 1):
+        mean = splat(0.0)
+        for s in range(0, length, 4):
+            end = load(cuts + c * length + s) - load_padded(eta + s, draws - s)
+            tail, weight = rarer(logit, end), load_padded(a + s, draws - s)
+            below = where(less(end, splat(0.0)), tail, splat(1.0) - tail)
+            above = where(less(end, splat(0.0)), splat(1.0) - tail, tail)
+            mean = mean + weight * (below * load(work + length + s) - above * load(work + s))
+            store(work + s, below)
+            store(work + length + s, above)
+        means[c] = lane_sum(mean)
+    means[count - 1] = dot(a, work + length, draws)
+
+
+def category_scores(
+    str model,
+    const double[:, :, ::1] eta,
+    const double[:] y,
+    cuts,
+    const double[:, ::1] weights,
+    const Py_ssize_t[:] which,
+):
+    cdef bint ordered = model != "categorical", logit = model == "logit"
+    cdef Py_ssize_t i, draws = eta.shape[1], count = 1 + eta.shape[2] + cuts.shape[1]
+    cdef double[:, ::1] ends = np.zeros((count, (draws + 3) // 4 * 4))
+    cdef double[:, ::1] work = np.zeros((count + 1, ends.shape[1]))
+    cdef double[:, ::1] scores = np.empty((eta.shape[0], 1 + count))
+    cdef const double* a
+    np.asarray(ends)[1 : 1 + cuts.shape[1], :draws] = cuts.T
+    with nogil:
+        for i in range(eta.shape[0]):
+            a = &weights[which[i], 0]
+            if ordered:
+                mix_ordered(
+                    logit, &eta[i, 0, 0], &ends[0, 0], a, draws, count, &work[0, 0], &scores[i, 1]
+                )
+            else:
+                mix_unordered(&eta[i, 0, 0], a, draws, count, &work[0, 0], &scores[i, 1])
+            scores[i, 0] = log(scores[i, 1 + <Py_ssize_t> y[i]] + 1e-300)
+    return np.asarray(scores).T
 
 
 def pareto_shapes(const double[:, ::1] theta, const double[:, ::1] excess):

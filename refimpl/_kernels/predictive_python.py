@@ -39,6 +39,28 @@ def canonical_scores(
     return mixture_scores(log_density, y[:, None] - rows.score, weights[which])
 
 
+def category_scores(
+    model: str, eta: Floats, y: Floats, cuts: Floats, weights: Floats, which: Ints
+) -> Floats:
+    """The same for one observation of a category. Probabilities below 1e-250 are not resolved.
+
+    `model` is "categorical", for which η has a last axis of log odds; or else the link of a
+    cumulative model, whose cutpoints are 0 and then a row of `cuts` for each draw.
+    """
+    if model == "categorical":
+        logits = np.pad(eta, ((0, 0), (0, 0), (1, 0)))
+        odds = np.exp(logits - logits.max(axis=2, keepdims=True))
+        chances = odds / odds.sum(axis=2, keepdims=True)
+    else:
+        ends = np.pad(cuts, ((0, 0), (2, 1))) - eta
+        ends[..., 0], ends[..., -1] = -np.inf, np.inf
+        below, above = inverse_link(model, ends), inverse_link(model, -ends)
+        # This is F(b) − F(a), in a form that keeps its digits in both tails.
+        chances = below[..., 1:] * above[..., :-1] - below[..., :-1] * above[..., 1:]
+    means = np.einsum("is,isc->ci", weights[which], chances)
+    return np.vstack([np.log(means[y.astype(np.intp), np.arange(len(y))] + 1e-300), means])
+
+
 def pareto_shapes(theta: Floats, excess: Floats) -> Floats:
     """For each row and each of its θ, the generalized Pareto shape that is likeliest given θ."""
     return np.log(1 - theta[:, :, None] * excess[:, None]).mean(axis=2)

@@ -193,6 +193,19 @@ def expand(
     return np.where(finite, value, -np.inf), gradient, hessian
 
 
+def first_derivatives(
+    rows: Observations, eta: Floats, free: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each target's log-likelihood, and its derivatives in η and in the auxiliary parameters.
+
+    `eta` and its derivative are laid out as targets by linear predictors by rows.
+    """
+    shaped = np.moveaxis(eta, 1, 2) if rows.family.eta_shape else eta[:, 0]
+    found = rows.likelihood().expand(shaped, free)
+    score = np.moveaxis(np.atleast_3d(found.score), 2, 1)
+    return found.value, score, found.gradient(np.ones((len(rows.y), 1)))[:, rows.predictors :]
+
+
 def definite(hessians: Floats) -> Floats:
     """Levenberg and Marquardt's damping: enlarge each diagonal until the matrix is definite."""
     diagonal = np.abs(np.diagonal(hessians, axis1=1, axis2=2)) + 1e-280

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import refimpl as ri
 from refimpl import _backend
 from refimpl._kernels import projection as kernel
-from refimpl._kernels.predictive_python import canonical_scores, gaussian_scores
+from refimpl._kernels.predictive_python import canonical_scores, category_scores, gaussian_scores
 from refimpl.reference import links, projection
 from refimpl.reference.linalg import exact, gram_schmidt
 
@@ -120,3 +120,23 @@ def test_canonical_scores_agree_with_their_definition(backend, link, draws):
     expected = logsumexp(density, axis=1, b=weights[which]), (mean * weights[which]).sum(axis=1)
     scores = _backend.twin(canonical_scores, backend)
     assert_allclose(scores(link, eta, y, trials, weights, which), expected, rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.parametrize("backend", ["cython", "reference"])
+@pytest.mark.parametrize("model", ["categorical", "logit", "probit"])
+@pytest.mark.parametrize(("count", "draws"), [(2, 1), (3, 7), (5, 64)])
+def test_category_scores_agree_with_the_family_far_into_the_tails(backend, model, count, draws):
+    rng, ordered = np.random.default_rng(draws), model != "categorical"
+    labels, far = range(count), 20 if model == "probit" else 150
+    family = ri.families.Ordinal(model, labels) if ordered else ri.families.Categorical(labels)
+    eta = rng.normal(size=(6, draws, *family.eta_shape)).T + np.array([0, 2, far, far, -far, -far])
+    eta, y = np.ascontiguousarray(eta.T), np.array([1.0, 0, 0, 1, 1, count - 1])
+    cuts = rng.uniform(0.1, 1, (draws, (count - 2) * ordered)).cumsum(axis=1)
+    weights, which = rng.dirichlet(np.ones(draws), 3), np.array([2, 0, 0, 1, 1, 2])
+    density = family.log_density(y[:, None], eta, 1, *cuts.T)
+    means = np.einsum("is,isc->ci", weights[which], family.mean(eta, *cuts.T))
+    found = _backend.twin(category_scores, backend)(
+        model, np.atleast_3d(eta), y, cuts, weights, which
+    )
+    assert_allclose(found[0], logsumexp(density, axis=1, b=weights[which]), rtol=1e-11, atol=1e-13)
+    assert_allclose(found[1:], means, rtol=1e-10)

@@ -36,6 +36,17 @@ def test_folds_that_disagree_are_scored_as_by_exact_projections(family, clusters
     assert (abs(quick.table.elpd - exact.table.elpd) < 0.01 + exact.table.diff_se / 2).all()
 
 
+def test_a_rare_level_that_the_mean_draw_is_sure_of_is_scored_as_by_exact_projections():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(400, 2)), np.arange(400) < 30])
+    y = (X[:, :2] @ [2, 1] + rng.logistic(size=400) > 0) & (X[:, 2] == 0)
+    B = rng.normal([0, 2, 1, -40], [0.1, 0.1, 0.1, 15], (400, 4))
+    ref = ri.Reference.from_draws(X, y, B, family="binomial")
+    exact, quick = (ri.select(ref, validate_search=False, linearize=b) for b in (False, True))
+    assert_allclose(quick.table.kl, exact.table.kl, atol=0.005)
+    assert_allclose(quick.table.elpd, exact.table.elpd, atol=0.2)
+
+
 def test_quasi_newton_steps_find_maxima_that_the_shared_hessian_would_overshoot():
     curvatures, slope = np.array([[5, 1, 0.2], [1, 1, 1], [0.5, 9, 3]]), np.array([1.0, -2, 3])
     steps, slopes = np.empty((0, 3, 3)), np.tile(slope, (1, 3, 1))

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._parallel import FEW_CELLS, chunks
+from refimpl._parallel import chunks
 from refimpl._types import Backend, Floats, Ints
-from refimpl.core.newton import NormalPrior, definite, expand
+from refimpl.core.newton import NormalPrior, definite, expand, first_derivatives
 from refimpl.core.problem import Problem
 from refimpl.reference.projection import project_gaussian
 from refimpl.selection.clusters import Clusters
-from refimpl.selection.draws import Draws, linear_predictor
+from refimpl.selection.draws import Draws
 from refimpl.selection.projection.base import ProjectedDraws, Projector, Subset
 from refimpl.selection.projection.likelihood import LOSS_ONLY, LikelihoodProjector
 from refimpl.selection.projection.sigma_points import interpolate, sigma_points
@@ -28,7 +28,7 @@ from refimpl.selection.projection.sigma_points import interpolate, sigma_points
 _REACH = 0.2
 """Over the root of the number of rows, how far an expansion is trusted, in its own `unit`."""
 _SHARED_STEPS = 12
-"""Steps that start from the mean draw's Hessian. A point that still moves then gets its own."""
+"""Steps that start from the pooled draws' Hessian. A point that still moves gets its own."""
 
 
 class Anchor(NamedTuple):
@@ -134,7 +134,7 @@ class LinearizedProjector(Projector):
             return np.hstack([own[:, :A], own[:, A:] @ turn])
 
         centre = fit(self._target, self._mean)[0]
-        root, unit = self._curvature(centre)
+        root, unit = self._curvature(fit(exact.centre[0], centre)[0])
         design, rows = self.design @ root, self.rows_of(subset)
         solver = self._regress(design[rows], np.eye(len(root))) @ self.design[rows]
         # This start is exact if the submodel holds the reference.
@@ -161,9 +161,16 @@ class LinearizedProjector(Projector):
         return Anchor(frozenset(subset), design, fits @ root, fits @ root + pulls, kl, unit)
 
     def _curvature(self, centre: Floats) -> tuple[Floats, float]:
-        """The root of the mean draw's Hessian in every parameter, and the `Anchor.unit`."""
+        """The root of the pooled draws' Hessian in every parameter, and the `Anchor.unit`.
+
+        The mean draw's would not serve. It may rule out a response that other draws allow, and
+        have no curvature where they have a slope.
+        """
         flat = NormalPrior(0 * centre, np.zeros((len(centre),) * 2))
-        rows, first = replace(self.exact.rows, targets=self._target), np.zeros(1, dtype=np.intp)
+        rows, first = (
+            replace(self.exact.rows, targets=self.exact.centre[0]),
+            np.zeros(1, dtype=np.intp),
+        )
         hessian = expand(rows, self._basis.T[None], first, centre[None], flat)[2]
         unit = self.problem.weights.sum()
         if self.family.unit_information is not None:
@@ -174,18 +181,18 @@ class LinearizedProjector(Projector):
     @np.errstate(all="ignore")
     def _evaluate(self, fits: Floats, points: Ints) -> tuple[Floats, Floats]:
         """Some points' expected log-likelihoods, and their gradients in every parameter."""
-        family, problem, A = self.family, self.problem, self._first
+        rows, A, basis = self.exact.rows, self._first, self._basis
         values, gradients = np.empty(len(fits)), np.empty(fits.shape)
-        for part in chunks(len(fits), self._target.size, FEW_CELLS):
-            eta = linear_predictor(family, self._basis, fits[part, A:], problem.offset)
-            targets = self.exact.targets(points[part])
-            expansion = family.cross_entropy(problem.y, problem.weights, targets).expand(
-                np.ascontiguousarray(eta.swapaxes(0, 1)), fits[part, :A]
+        for part in chunks(len(fits), self._target.size):
+            own = replace(rows, targets=self.exact.targets(points[part]))
+            differentiate = twin(first_derivatives, self.backend if own.compiled else "reference")
+            slopes = fits[part, A:].reshape(-1, len(basis), rows.predictors).swapaxes(1, 2)
+            eta = slopes.reshape(-1, len(basis)) @ basis + rows.offset
+            values[part], score, gradients[part, :A] = differentiate(
+                own, eta.reshape(*slopes.shape[:2], -1), fits[part, :A]
             )
-            slopes = np.tensordot(self._basis, expansion.score, (1, 1)).swapaxes(0, 1)
-            values[part], gradients[part, A:] = expansion.value, slopes.reshape(len(slopes), -1)
-            if A:
-                gradients[part, :A] = expansion.gradient(self._basis[:1].T)[:, -A:]
+            pulls = (score.reshape(eta.shape) @ basis.T).reshape(slopes.shape)
+            gradients[part, A:] = pulls.swapaxes(1, 2).reshape(len(pulls), -1)
         return values, gradients
 
     def _project(self, subset: Subset, loadings: Floats) -> ProjectedDraws:

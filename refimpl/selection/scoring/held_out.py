@@ -7,7 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl._backend import twin
-from refimpl._kernels.predictive_python import canonical_scores, gaussian_scores, mixture_scores
+from refimpl._kernels.predictive_python import (
+    canonical_scores,
+    category_scores,
+    gaussian_scores,
+    mixture_scores,
+)
 from refimpl._parallel import chunks
 from refimpl._types import Floats, Ints
 from refimpl.core.problem import Problem
@@ -18,6 +23,8 @@ from refimpl.selection.projection.base import ProjectedDraws, Projector, Subset
 
 _RULED_OUT = -25
 """A log density below this says that a prediction has all but ruled the response out."""
+_UNDERFLOW = -500
+"""Below this, only a sum of logs gives the log density."""
 _CELLS = 1 << 16
 """How many rows times draws are scored at a time."""
 
@@ -102,6 +109,13 @@ class HeldOutScorer:
         y, w = self.test.y[rows], self.test.weights[rows]
         if family.conjugate:
             return twin(gaussian_scores, backend)(eta, y, w, aux[:, 0], weights, which)
+        if family.categories and family.kernel and (w == 1).all():
+            model = family.link if family.ordered else family.kernel
+            scores = twin(category_scores, backend)(
+                model, np.atleast_3d(eta), y, aux, weights, which
+            )
+            if scores[0].min() > _UNDERFLOW:
+                return scores
         if not (family.canonical and family.kernel):
             return self._mixed(rows, eta, aux, weights[which])
         scores = twin(canonical_scores, backend)(family.kernel, eta, y, w, weights, which)
