@@ -43,7 +43,8 @@ cdef class Process:
     cdef bint by_volume, has_features
     cdef const double[::1] log_first, log_hedge
     cdef const unsigned char[::1] supported
-    cdef const Py_ssize_t[:, ::1] edges, joint
+    cdef const Py_ssize_t[:, ::1] joint
+    cdef const Py_ssize_t[::1] kin, kin_starts  # each term's parents, and then its children
     cdef const Py_ssize_t[::1] lengths, inner_edges  # of each joint move
     cdef double highest_rank, least_residual, log_weights
     # These are by term, live or not.
@@ -65,7 +66,7 @@ cdef class Process:
     def __init__(self, target, moves, start, rng):
         cdef Py_ssize_t p = len(start), count = len(moves.pace)
         joint, edges, weights, cache = moves.joint, target.edges, target.weights, target.cache
-        self.edges, self.joint, self.chances = edges, joint, (PICKS * moves.chances).astype(np.intc)
+        self.joint, self.chances = joint, (PICKS * moves.chances).astype(np.intc)
         self.rng = <Generator*> PyCapsule_GetPointer(rng.bit_generator.capsule, "BitGenerator")
         self.picks, self.known = np.empty((p + 3) // 4, np.uint64), Known(moves.darts, start)
         redraws = 2 * moves.pace[:p] * moves.chances[1] / moves.stretch
@@ -83,6 +84,9 @@ cdef class Process:
             np.append(redraws, np.zeros(len(joint))),
         ])
         child, parent = edges.T
+        lists = np.append(2 * child, 2 * parent + 1)
+        self.kin = np.append(parent, child)[np.argsort(lists)]
+        self.kin_starts = np.sort(lists).searchsorted(np.arange(2 * p + 1))
         self.holding = np.bincount(parent[start[child]], minlength=p) + target.required
         self.missing = np.bincount(child[~start[parent]], minlength=p) + (target.log_in == -np.inf)
         self.lengths, self.parts = (joint >= 0).sum(axis=1), np.empty_like(joint)
@@ -168,14 +172,13 @@ cdef class Process:
         self.model[name] = step > 0
         self.redraw += step * self.constants[3, name]
         self.known.toggle(name)
-        for i in range(self.edges.shape[0]):
-            child = self.edges[i, 0]
-            if child == name:
-                self.holding[self.edges[i, 1]] += step
-            elif self.edges[i, 1] == name:
-                self.missing[child] -= step
-                if self.places[child] >= 0:
-                    self.free[self.places[child]] = not (self.missing[child] or self.model[child])
+        for i in range(self.kin_starts[2 * name], self.kin_starts[2 * name + 1]):
+            self.holding[self.kin[i]] += step
+        for i in range(self.kin_starts[2 * name + 1], self.kin_starts[2 * name + 2]):
+            child = self.kin[i]
+            self.missing[child] -= step
+            if self.places[child] >= 0:
+                self.free[self.places[child]] = not (self.missing[child] or self.model[child])
 
     cdef void flip(self, Py_ssize_t term) noexcept nogil:
         self.toggle(self.names[term])

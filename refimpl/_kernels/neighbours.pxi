@@ -10,11 +10,12 @@
 from libc.math cimport log, sqrt
 from libc.string cimport memcpy, memmove, memset
 
+from refimpl._kernels.columns cimport combine
 from refimpl._kernels.dense cimport add_multiple, dot
 from refimpl._kernels.simd cimport LANES, any_lane, less, load, splat, store, vabs, vec, vmax
 from refimpl._kernels.span cimport Span, invert, push, remove_span
 
-cdef double DELICATE = 1e-6  # a difference of squares below this share of its terms is recomputed
+cdef double DELICATE = 1e-8  # a difference of squares below this share of its terms is recomputed
 cdef double LASTING = 1e-4  # likewise for one that later steps will build on
 cdef double TOLERANCE = RANK_TOLERANCE**2
 
@@ -37,7 +38,7 @@ cdef class Neighbours:
     cdef Gram gram
     cdef Span span  # Q, for as many of the first basis vectors as are up to date
     cdef bint has_residual
-    cdef Py_ssize_t count, size, fixed, inverted, dormant_count, wide_count  # of columns or moves
+    cdef Py_ssize_t count, size, fixed, inverted, dormant_count, wide_count, entries
     cdef double[:, ::1] W, Q, R, inverse, small
     cdef double[:, ::1] redundant  # a row of coordinates for each dormant column
     cdef double[::1] left, peak, products, lost, z, residual, scratch, squares, slopes, inner
@@ -50,7 +51,8 @@ cdef class Neighbours:
     cdef double u
     # By move, for the model after that move; `volume` is with its terms over without them.
     cdef double[::1] rank, share, volume
-    cdef double[::1] inner_peak  # by wide move: like `peak`, over its columns
+    cdef double[::1] inner_peak  # like `peak`, for each entry of `inner`
+    cdef int[:, ::1] pairs  # the two columns of each such entry
 
     def __init__(self, Gram gram, joint, int max_rank):
         cdef Py_ssize_t count = len(gram.owners), n = len(gram.response)
@@ -58,7 +60,7 @@ cdef class Neighbours:
         widths = np.concatenate([widths, np.append(widths, 0)[joint].sum(axis=1)])
         widest, moves = widths.max(), len(widths)
         room = max_rank + widest + 1
-        self.gram, self.W, self.Q = gram, np.empty((room, count)), np.empty((room, n))
+        self.gram, self.W, self.Q = gram, np.zeros((room, count + 16)), np.empty((room, n))
         self.R, self.inverse = np.empty((2, room, room))
         self.redundant = np.empty((count, room))
         self.small = np.empty((5, (widest + 1) * (room + 1)))
@@ -66,12 +68,13 @@ cdef class Neighbours:
         self.left, self.peak, self.products, self.lost = np.ones((4, count + LANES))
         self.residual, self.scratch = np.empty((2, n))
         self.z, self.squares, self.slopes = np.empty((3, room))
-        self.inner = np.empty(widths @ widths)
+        self.inner, self.inner_peak = np.empty((2, widths @ widths))
+        self.pairs = np.empty((widths @ widths, 2), dtype=np.intc)
         self.chosen, self.place, self.dormant, self.present = np.empty((4, count), dtype=np.intp)
         self.starts, self.wide, self.corners = np.zeros((3, moves + 1), dtype=np.intp)
         self.members = np.empty(widths.sum(), dtype=np.intp)
         self.basis, self.sources = np.empty((2, room), dtype=np.intp)
-        self.rank, self.share, self.volume, self.inner_peak = np.ones((4, moves + LANES))
+        self.rank, self.share, self.volume = np.ones((3, moves + LANES))
 
     cdef void restart(self, const Live* live) noexcept nogil:
         """Begin again, with other live terms, from the model of the fixed ones."""
@@ -98,7 +101,7 @@ cdef class Neighbours:
 
     cdef void list_wide_moves(self, const Live* live) noexcept nogil:
         """Give the joint moves their columns, and find the inner products within each move."""
-        cdef Py_ssize_t i, m, t, at = self.starts[live.count]
+        cdef Py_ssize_t i, j, m, t, at = self.starts[live.count]
         cdef Py_ssize_t* columns = &self.sources[0]
         for m in range(live.count, live.moves):
             for i in range(live.stride):
@@ -112,12 +115,15 @@ cdef class Neighbours:
         self.wide_count = at = 0
         for m in range(live.moves):
             if self.width(m) > 1:
-                self.wide[self.wide_count], self.corners[m], self.inner_peak[m] = m, at, 1
+                self.wide[self.wide_count], self.corners[m] = m, at
                 self.wide_count += 1
                 for i in range(self.width(m)):
                     columns[i] = self.chosen[self.column(m, i)]
                     self.gram.fetch(columns[i], columns, i + 1, &self.inner[at])
-                    at += i + 1
+                    for j in range(i + 1):
+                        self.pairs[at, 0], self.pairs[at, 1] = self.column(m, i), self.column(m, j)
+                        self.inner_peak[at], at = 1, at + 1
+        self.entries = at
 
     cdef inline Py_ssize_t width(self, Py_ssize_t move) noexcept nogil:
         return self.starts[move + 1] - self.starts[move]
@@ -201,8 +207,9 @@ cdef class Neighbours:
         else:
             self.gram.fetch(self.chosen[column], &self.chosen[0], self.count, w)
             for i in range(k):
-                self.R[k, i] = self.W[i, column]
-                add_multiple(w, -self.R[k, i], self.coordinates(i), self.count)
+                self.R[k, i], self.slopes[i] = self.W[i, column], -self.W[i, column]
+            memset(w + self.count, 0, 16 * sizeof(double))
+            combine(w, w, self.coordinates(0), self.W.shape[1], self.count, k, &self.slopes[0], 1)
             self.R[k, k] = sqrt(w[column])
             scale = 1 / self.R[k, k]
             for i in range(self.count):
@@ -217,23 +224,21 @@ cdef class Neighbours:
 
     cdef void account(self, Py_ssize_t k, double sign) noexcept nogil:
         """Take basis vector k out of every residual, or put it back."""
-        cdef Py_ssize_t i, m
+        cdef Py_ssize_t i
         cdef const double* w = self.coordinates(k)
         cdef double* left = &self.left[0]
         cdef double* peak = &self.peak[0]
-        cdef double* own
-        cdef double* inner
+        cdef double* inner = &self.inner[0]
+        cdef const int* pairs = &self.pairs[0, 0]
         for i in range(self.count):
             left[i] += sign * w[i] * w[i]
             peak[i] = max(peak[i], left[i])
         add_multiple(&self.products[0], sign * self.z[k], w, self.count)
-        for m in range(self.wide_count):
-            own, inner = &self.small[1, 0], &self.inner[self.corners[self.wide[m]]]
-            peak = &self.inner_peak[self.wide[m]]
-            for i in range(self.width(self.wide[m])):
-                own[i], inner = w[self.column(self.wide[m], i)], inner + i
-                add_multiple(inner, sign * own[i], own, i + 1)
-                peak[0] = max(peak[0], inner[i])
+        for i in range(self.entries):
+            inner[i] += sign * w[pairs[2 * i]] * w[pairs[2 * i + 1]]
+        peak = &self.inner_peak[0]
+        for i in range(self.entries if sign > 0 else 0):
+            peak[i] = max(peak[i], inner[i])
         self.u, self.has_residual = self.u + sign * self.z[k] * self.z[k], False
         if self.u < LASTING and self.z[k] != 0:
             self.form_basis()
@@ -321,14 +326,16 @@ cdef class Neighbours:
         cdef double* b = &self.small[2, 0]
         cdef double* row
         cdef const double* inner = &self.inner[self.corners[move]]
-        cdef double x = 0, least = DELICATE * sqrt(self.inner_peak[move])
+        cdef const double* peaks = &self.inner_peak[self.corners[move]]
+        cdef double x = 0, peak = 0
         self.rank[move], self.share[move], self.volume[move] = self.size, self.u, 1
         for i in range(width):
             row, inner, column = L + i * width, inner + i, self.column(move, i)
             for j in range(i + 1):
                 x = inner[j] - dot(row, L + j * width, j)
                 row[j] = x * L[j * width + j] if j < i else 0  # the diagonal holds reciprocals
-            if x > least:
+            peak = max(peak, peaks[i * (i + 3) // 2])
+            if x * abs(x) > DELICATE * DELICATE * peak:
                 row[i] = 1 / sqrt(x)
                 self.rank[move] += 1
             elif not self.is_spanned(move, i):
@@ -367,13 +374,12 @@ cdef class Neighbours:
         """Take what the model leaves of a move's columns from the rows just added to R."""
         cdef Py_ssize_t i, j, k = self.size, width = self.width(move)
         cdef double* inner = &self.inner[self.corners[move]] if width > 1 else &self.left[move]
-        cdef double* peak = &self.inner_peak[move] if width > 1 else &self.peak[move]
-        peak[0] = DELICATE * DELICATE
+        cdef double* peak = &self.inner_peak[self.corners[move]] if width > 1 else &self.peak[move]
         for i in range(width):
-            inner += i
+            inner, peak = inner + i, peak + i
             for j in range(i + 1):
                 inner[j] = dot(&self.R[k + i, k], &self.R[k + j, k], j + 1)
-            peak[0] = max(peak[0], inner[i])
+            peak[i] = max(DELICATE * DELICATE, inner[i])
 
     cdef void try_deaths(self, const Py_ssize_t* members, Py_ssize_t size) noexcept nogil:
         """The neighbour without each member. Row k of inv(R) is what only column k adds.

@@ -93,6 +93,7 @@ def average_by_expansion(
 
     source, doubt = (surrogate, replace(guide, prior=prior)), min(max(spreads[1:]), 2)
     runs: list[Posterior] = []
+    error = np.inf
     while spread < hopeless:
         for _ in range(len(runs) or 1):
             runs.append(
@@ -104,8 +105,9 @@ def average_by_expansion(
         if found.converged or not runs[0].converged:
             return replace(found, account=f"From a Gaussian expansion: {found.account}")
         # More runs give the correction more models to work on, unless they list the same ones.
-        needed = len(runs) * (found.inclusion_error.max() / target) ** 2
-        if needed > _MOST_RUNS or runs[0].method == "enumerate":
+        before, error = error, found.inclusion_error.max()
+        needed = len(runs) * (error / target) ** 2
+        if needed > _MOST_RUNS or error >= before or runs[0].method == "enumerate":
             break
     return None
 
