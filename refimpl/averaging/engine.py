@@ -157,9 +157,8 @@ def refit(
     """A fit on one thread that starts from an earlier one, and is as exact as its draws show."""
     posterior, choices = earlier.posterior, replace(choices, tolerance=min(draws**-0.5, 0.05))
     models = unpack(rng.choice(posterior.models, 3, p=posterior.weights), earlier.space.terms)
-    return average(
-        problem, choices, rng, Run(1, starts=tuple(map(np.flatnonzero, models))), earlier
-    )
+    run = Run(1, starts=tuple(map(np.flatnonzero, models)), moments=False)
+    return average(problem, choices, rng, run, earlier)
 
 
 def _by_expansion(
@@ -171,6 +170,7 @@ def _by_expansion(
     quick = auto and (space.count_bound <= few or space.listing(few) is not None)
     if space.function or quick:
         return None
+    bare = replace(run, moments=False)
 
     def engine(
         problem: Problem,
@@ -181,7 +181,7 @@ def _by_expansion(
         steps: int | None,
     ) -> tuple[Posterior, Scorer]:
         gaussian = replace(choices, prior=prior, tolerance=error, max_steps=steps)
-        fitted = _average_gaussian(problem, reduced, space, gaussian, rng, run)
+        fitted = _average_gaussian(problem, reduced, space, gaussian, rng, bare)
         return fitted.posterior, fitted.scorer
 
     target = choices.tolerance or STANDARD_ERROR

@@ -24,6 +24,7 @@ from refimpl.reference.moments import pool
 ROUGH_SHARE = 0.8
 """Of the tolerance, for the rough posterior. The rest is left for the correction."""
 _FEWEST = 192
+_LOOSE = 0.01  # past this tolerance, the first sample shrinks
 _UNSEEN = 2e-5  # about the weight of a model that an enumeration's sample may leave out
 _CELLS = 2**24  # the most coefficients that are kept, which bounds the sample
 
@@ -58,7 +59,8 @@ def reweight(
     most = min(
         len(order), costs.SAMPLING_SECONDS / scorer.seconds, _CELLS / (len(space.owners) + 1)
     )
-    count = max(_FEWEST, min(costs.SECONDS_FOR_REWEIGHTING / scorer.seconds, most))
+    seconds = costs.SECONDS_FOR_REWEIGHTING * min(1, _LOOSE / target) ** 2
+    count = max(_FEWEST, min(seconds / scorer.seconds, most))
     # A chain's sample says nothing of the weight of the models that it never met.
     unseen = target / 4 if rough.method == "mcmc" else min(_UNSEEN, target / 4)
     sample, log_ratio, scores = order[:0], np.zeros(0), []
@@ -118,8 +120,9 @@ def reweight(
 def overlap(space: Space, scorer: Scorer, rough: Posterior, source: tuple[Space, Scorer]) -> float:
     """The share of a sample from `rough` that reweighting would leave effective."""
     models = np.random.default_rng(0).choice(rough.models, _FEWEST, p=rough.weights)
+    models, copies = np.unique(models, axis=0, return_inverse=True)
     logs = log_weights(space, scorer.rough(), models)
-    logs -= log_weights(source[0], source[1].rough(), models)
+    logs = (logs - log_weights(source[0], source[1].rough(), models))[copies.ravel()]
     ratios = np.exp(logs - logs.max()) if np.isfinite(logs.max()) else np.zeros(1)
     return float(ratios.mean() ** 2 / (np.mean(ratios**2) + 1e-300))
 
