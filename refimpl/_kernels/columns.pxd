@@ -31,20 +31,27 @@ cdef inline void add_gram(
     It works on blocks of 3 x 3 that stay in registers, over as many rows as stay in cache. So X
     must have room for a multiple of three columns.
     """
-    cdef Py_ssize_t first, row, i, j, a, b
+    cdef Py_ssize_t first, count, row, i, j, a, b
+    cdef const double* x
+    cdef double weighted[3][520]
     cdef vec block[9]
     cdef vec left[3]
     cdef vec right
     for first in range(0, rows, 512):
+        count, x = min(512, rows - first), X + first
         for i in range(0, k, 3):
+            for row in range(0, count, 4):
+                right = load(weights + first + row)
+                for a in range(3):
+                    store(&weighted[a][row], right * load(x + (i + a) * stride + row))
             for j in range(0, i + 1, 3):
                 for a in range(9):
                     block[a] = splat(0.0)
-                for row in range(first, min(first + 512, rows), 4):
+                for row in range(0, count, 4):
                     for a in range(3):
-                        left[a] = load(weights + row) * load(X + (i + a) * stride + row)
+                        left[a] = load(&weighted[a][row])
                     for b in range(3):
-                        right = load(X + (j + b) * stride + row)
+                        right = load(x + (j + b) * stride + row)
                         for a in range(3):
                             block[3 * a + b] = block[3 * a + b] + left[a] * right
                 for a in range(3):

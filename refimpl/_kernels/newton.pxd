@@ -30,7 +30,7 @@ cdef class Newton:
     cdef double value, step_size, damping, rounding
     cdef const double[::1] centre
     cdef const double[:, ::1] precision
-    cdef double[:, ::1] X, factor, root  # root.T @ root is the inverse of the Hessian
+    cdef double[:, ::1] X, root  # root.T @ root is the inverse of the Hessian
     cdef double[::1] parameters, gradient, step, trial, hessian, scratch
 
     cdef void use(self, Py_ssize_t k) noexcept nogil

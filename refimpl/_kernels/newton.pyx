@@ -64,7 +64,7 @@ cdef class Newton:
             (5, padded(size))
         )
         self.hessian = np.zeros(size * size)
-        self.factor, self.root = _aligned(2, size, padded(size) + 8)
+        self.root = _aligned(size, padded(size) + 8)
         self.centre, self.precision = map(np.ascontiguousarray, prior)
         self.max_steps = reference.MAX_STEPS
         self.damping, self.rounding = reference.DAMPING, reference.ROUNDING
@@ -104,40 +104,37 @@ cdef class Newton:
         return value
 
     cdef bint invert(self, double damping) noexcept nogil:
-        """Cholesky's factor of the damped `hessian` and its inverse. False if it is not definite.
+        """The inverse of Cholesky's factor of the damped `hessian`. False if it is not definite.
 
-        Each row of both is a combination of the rows above, which fills whole vectors. With a dozen
-        parameters that is quicker than a factor alone and two substitutions, entry by entry.
+        A row holds the inverse up to the diagonal, and past it what is still needed of the
+        transposed factor. Both parts are one combination of the rows above, which fills whole
+        vectors. That is quicker than a factor alone and two substitutions, entry by entry.
         """
-        cdef Py_ssize_t i, j, first, size = self.size, stride = self.factor.shape[1]
-        cdef Py_ssize_t width = padded(size)
+        cdef Py_ssize_t i, j, size = self.size, stride = self.root.shape[1], width = padded(size)
         cdef const double* H = &self.hessian[0]
         cdef double* multiples = &self.scratch[0]
-        cdef double* U = &self.factor[0, 0]
         cdef double* R = &self.root[0, 0]
         cdef double* row
         cdef vec scale
-        for i in range(size):
-            for j in range(0, width, 4):
-                store(U + i * stride + j, splat(0.0))
-                store(R + i * stride + j, splat(0.0))
-            for j in range(i + 1):
-                U[i * stride + j] = U[j * stride + i] = H[i * size + j] + self.precision[i, j]
-            U[i * stride + i] += damping * (fabs(U[i * stride + i]) + 1e-280)
-            R[i * stride + i] = 1
         for j in range(size):
+            for i in range(0, width, 4):
+                store(R + j * stride + i, splat(0.0))
+            for i in range(j + 1):
+                R[i * stride + j] = H[j * size + i] + self.precision[j, i]
+            R[j * stride + j] += damping * (fabs(R[j * stride + j]) + 1e-280)
+        for j in range(size):
+            row = R + j * stride
             for i in range(j):
-                multiples[i] = -U[i * stride + j]
-            first, row = j - j % 16, U + j * stride
-            combine(row + first, row + first, U + first, stride, width - first, j, multiples, 1)
-            combine(R + j * stride, R + j * stride, R, stride, first + 16, j, multiples, 1)
+                multiples[i] = -R[i * stride + j]
+            combine(row, row, R, stride, width, j, multiples, 1)
             if not 0 < row[j] < INFINITY:
                 return False
             scale = splat(1 / sqrt(row[j]))
-            for i in range(first, width, 4):
+            for i in range(0, width, 4):
                 store(row + i, load(row + i) * scale)
-            for i in range(0, first + 16, 4):
-                store(R + j * stride + i, load(R + j * stride + i) * scale)
+            for i in range(j):
+                R[i * stride + j] = 0
+            row[j] = lane(scale, 0)
         return True
 
     cdef bint factorize(self) noexcept nogil:
