@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -107,6 +108,10 @@ class Projector(ABC):
     def loss(self, subset: Subset) -> float:
         """The mean divergence from the draws to their projections."""
         return self.losses.get(subset) or float(self.project_draws(subset).kl.mean())
+
+    def project_each(self, subsets: list[Subset]) -> Iterator[ProjectedDraws]:
+        """`project_draws` for each. It may be quicker for a subset that holds the one before."""
+        return map(self.project_draws, subsets)
 
     def require_finite(self, subset: Subset, submodel: ProjectedDraws) -> None:
         """Refuse a projection whose coefficients have no finite limit."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -168,14 +170,29 @@ class LikelihoodProjector(Projector):
         return self.eta(self.draws) - self.problem.offset
 
     def project_draws(self, subset: Subset, precise: bool = False) -> ProjectedDraws:
-        start, fits = self.start(basis := self.basis(subset)), []
-        for part in self.batches:
-            targets = self.targets(part)
-            starts = self.first_steps(basis, targets, start, part)
-            fits.append(self._project(basis, starts, targets, precise))
-        fields = (field for field in zip(*fits, strict=True) if field[0] is not None)
-        joined = ProjectedDraws(*map(np.concatenate, fields))
-        return self._finish(subset, basis, joined, self.saturated)
+        return next(self.project_each([subset], precise))
+
+    def project_each(
+        self, subsets: list[Subset], precise: bool = False
+    ) -> Iterator[ProjectedDraws]:
+        """A draw's start is mended by as much as it fell short in the smaller submodel before."""
+        A, K = self.rows.auxiliaries, self.rows.predictors
+        before, errors = np.empty((0, len(self.share))), np.zeros((len(self.draws), A))
+        for smaller, subset in pairwise([(), *subsets]):
+            start, fits = self.start(basis := self.basis(subset)), []
+            turn = np.kron(before * self.share @ basis.T, np.eye(K))
+            errors = np.hstack([errors[:, :A], errors[:, A:] @ turn]) * ({*smaller} <= {*subset})
+            for part in self.batches:
+                targets = self.targets(part)
+                starts = self.first_steps(basis, targets, start, part)
+                best = self.fit(
+                    basis, targets, starts + errors[part], PRECISE if precise else ORDINARY
+                )
+                errors[part] = np.where(best.step[:, None] < _SETTLED, best.parameters - starts, 0)
+                fits.append(self._read(basis, targets, best))
+            fields = (field for field in zip(*fits, strict=True) if field[0] is not None)
+            joined, before = ProjectedDraws(*map(np.concatenate, fields)), basis
+            yield self._finish(subset, basis, joined, self.saturated)
 
     def project_clusters(
         self, subset: Subset, weights: Floats, clusters: Clusters, precise: bool = False
@@ -185,19 +202,17 @@ class LikelihoodProjector(Projector):
             saturated = self.family.saturated(targets) @ self.share
         else:  # a mixture is no member of the family, so the divergence is that of its draws
             saturated = clusters.mean(weights, self.saturated[:, None]).ravel()
-        fits = self._project(basis, self.first_steps(basis, targets, start), targets, precise)
-        return self._finish(subset, basis, fits, saturated)
+        starts = self.first_steps(basis, targets, start)
+        best = self.fit(basis, targets, starts, PRECISE if precise else ORDINARY)
+        return self._finish(subset, basis, self._read(basis, targets, best), saturated)
 
-    def _project(
-        self, basis: Floats, start: Floats, targets: Floats, precise: bool
-    ) -> ProjectedDraws:
+    def _read(self, basis: Floats, targets: Floats, best: Maximum) -> ProjectedDraws:
         """With coefficients of the basis, and cross-entropies in the place of divergences."""
-        best = self.fit(basis, targets, start, PRECISE if precise else ORDINARY)
         rows, first = replace(self.rows, targets=targets), self.rows.auxiliaries
         diverging, every = ~(best.step < _SETTLED), np.arange(len(targets))
         diverging &= bool(self.family.events(self.problem.y))  # a continuous y is never separated
         if first and diverging.any():  # an infinite shape is a limit of the family, and no fault
-            flat = NormalPrior(0 * start[0], np.zeros((start.shape[1],) * 2))
+            flat = NormalPrior(np.zeros(size := best.parameters.shape[1]), np.zeros((size, size)))
             found = expand(rows, basis.T[None], every[diverging], best.parameters[diverging], flat)
             steps = np.linalg.solve(
                 definite(found[2][:, first:, first:]), found[1][:, first:, None]

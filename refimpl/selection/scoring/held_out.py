@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,23 +45,24 @@ class HeldOutScorer:
         mass, blocks = equal_weights(draws), _blocks(np.arange(len(self.test.y)), len(draws))
         return np.hstack([self._score(b, draws.eta(self.test, b), draws.aux, mass) for b in blocks])
 
-    def __call__(self, subset: Subset, rows: Ints) -> Floats:
+    def __call__(self, jobs: Sequence[tuple[Subset, Ints]]) -> Iterator[Floats]:
+        """The scores of each subset on its own test rows."""
         projector, clusters = self.projector, self.clusters
-        if clusters is not None and self.weights is not None:
-            width = len(projector.draws) + len(clusters) * projector.columns.shape[1]
-            parts = chunks(len(rows), width, 1 << 21)
-            return np.hstack([self._reprojected(subset, rows[part]) for part in parts])
         mass = equal_weights(projector.draws)
         if clusters is None:
-            submodel = projector.project_draws(subset)
-            projector.losses[subset] = float(submodel.kl.mean())
+            submodels = projector.project_each([subset for subset, _ in jobs])
+            for (subset, rows), submodel in zip(jobs, submodels, strict=True):
+                projector.losses[subset] = float(submodel.kl.mean())
+                yield self._projected(subset, rows, submodel, mass)
+        elif self.weights is None:
+            for subset, rows in jobs:
+                submodel = projector.project_clusters(subset, mass, clusters)
+                yield self._projected(subset, rows, submodel, clusters.mass(mass))
         else:
-            submodel, mass = projector.project_clusters(subset, mass, clusters), clusters.mass(mass)
-        scores = [
-            self._score(block, self.eta(subset, submodel, block), submodel.aux, mass)
-            for block in _blocks(rows, mass.size)
-        ]
-        return self._checked(subset, submodel, np.hstack(scores))
+            width = len(projector.draws) + len(clusters) * projector.columns.shape[1]
+            for subset, rows in jobs:
+                parts = chunks(len(rows), width, 1 << 21)
+                yield np.hstack([self._reprojected(subset, rows[part]) for part in parts])
 
     def columns(self, subset: Subset, rows: Ints) -> Floats:
         """A submodel's columns on some test rows, standardized as the projector's are."""
@@ -79,6 +81,15 @@ class HeldOutScorer:
         """The log density of each row's response, as rows by draws."""
         y, weights = self.test.y[rows, None], self.test.weights[rows, None]
         return self.projector.family.log_density(y, eta, weights, *np.moveaxis(aux, -1, 0))
+
+    def _projected(
+        self, subset: Subset, rows: Ints, submodel: ProjectedDraws, mass: Floats
+    ) -> Floats:
+        scores = [
+            self._score(block, self.eta(subset, submodel, block), submodel.aux, mass)
+            for block in _blocks(rows, mass.size)
+        ]
+        return self._checked(subset, submodel, np.hstack(scores))
 
     def _reprojected(self, subset: Subset, rows: Ints) -> Floats:
         # A cluster's mean has seen every response. Reweighting projected clusters would not take

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import partial
+from itertools import starmap
 
 import numpy as np
 
@@ -32,7 +34,8 @@ def exhaustive(
     reached: list[dict[Subset, list[Ints]]] = [defaultdict(list) for _ in range(size + 1)]
     free = np.array(projector.problem.candidates, dtype=np.intp)
     seconds = 1e-4 + 1e-7 * 1.4 ** min(len(free), 50)
-    for (_, group), chosen in workers.map(search, jobs, lambda job: seconds * len(job[1])):
+    each = partial(starmap, search)
+    for (_, group), chosen in workers.map(each, jobs, lambda job: seconds * len(job[1])):
         workers.advance((size - 1) * len(group))
         for k, level in enumerate(reached):
             members = defaultdict(list)

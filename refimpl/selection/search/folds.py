@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -18,6 +18,8 @@ Job: TypeAlias = tuple[Subset, Ints]
 """A subset, and the folds that are at it."""
 Levels: TypeAlias = list[list[Job]]
 """Where the folds are at each size, from 0."""
+Batched: TypeAlias = Callable[[list[Job]], Iterable[Any]]
+"""Gives an answer for each of some jobs, in their order."""
 
 
 def _ignore(steps: float) -> None: ...
@@ -35,7 +37,7 @@ class Workers:
     """Whether jobs share state, and so must all run here, one after another."""
 
     def map(
-        self, function: Callable[..., Any], jobs: list[Job], seconds: Callable[[Job], float]
+        self, function: Batched, jobs: list[Job], seconds: Callable[[Job], float]
     ) -> Iterator[tuple[Job, Any]]:
         batches: list[list[Job]] = []
         room = 0.0
@@ -52,8 +54,8 @@ class Workers:
             yield from zip(batch, answers, strict=True)
 
 
-def _run_batch(function: Callable[..., Any], batch: list[Job]) -> list[Any]:
-    return [function(*job) for job in batch]
+def _run_batch(function: Batched, batch: list[Job]) -> list[Any]:
+    return list(function(batch))
 
 
 def gather(reached: dict[Subset, list[Ints]]) -> list[Job]:

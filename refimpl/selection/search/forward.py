@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import partial
+from itertools import starmap
 from typing import Protocol
 
 import numpy as np
@@ -32,7 +33,7 @@ def forward(
         return projector.seconds(len(job[0])) * len(projector.columns) * (2 + len(job[1]))
 
     levels: Levels = [[((), np.arange(folds))]]
-    step = partial(_best_terms, projector, criterion)
+    step = partial(starmap, partial(_best_terms, projector, criterion))
     for _ in range(size):
         jobs = [
             (subset, group[part])

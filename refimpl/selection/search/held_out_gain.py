@@ -17,7 +17,7 @@ def search_by_elpd(projector: Projector, weights: Floats, size: int) -> list[int
     def loss(S: list[int]) -> float:
         if S[-1] not in projector.candidates(tuple(S[:-1])).terms:
             return np.inf
-        elpd = scorer(tuple(S), np.arange(len(weights)))[0].mean()
+        elpd = next(scorer([(tuple(S), np.arange(len(weights)))]))[0].mean()
         return -elpd + 1e-12 * S[-1]  # of terms that tie, the first enters
 
     return forward_search(loss, len(projector.problem.terms), size)

@@ -138,7 +138,8 @@ class Study:
         def seconds(job: Job) -> float:
             return len(draws) * (self.projector.seconds(len(job[0])) + 2e-8 * len(job[1]))
 
-        jobs = [job for level in levels for job in level]
+        # In this order, most subsets hold the one before them.
+        jobs = sorted((job for level in levels for job in level), key=lambda job: job[1].min())
         for (subset, rows), score in self.workers.map(scorer, jobs, seconds):
             scores[len(subset)][:, rows] = score
         return scores
