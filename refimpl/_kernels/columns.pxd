@@ -2,6 +2,9 @@
 
 from refimpl._kernels.simd cimport lane_sum, load, splat, store, vec
 
+cdef enum:
+    BLOCK = 16
+
 
 cdef inline void combine(
     double* out, const double* base, const double* X, Py_ssize_t stride, Py_ssize_t rows,
@@ -20,6 +23,36 @@ cdef inline void combine(
                 sums[v] = sums[v] + b * load(X + j * stride + i + 4 * v)
         for v in range(4):
             store(out + i + 4 * v, sums[v])
+
+
+cdef inline void multiply(
+    const double* A, Py_ssize_t across, Py_ssize_t down, Py_ssize_t rows, Py_ssize_t inner,
+    const double* B, double* out, bint triangular,
+) noexcept nogil:
+    """out = A @ B, where B and out have BLOCK columns and A[i, j] is at i * down + j * across.
+
+    A `triangular` A is zero below its diagonal.
+    """
+    cdef Py_ssize_t i = 0, j, other, v
+    cdef vec upper[4]
+    cdef vec lower[4]
+    cdef vec a, b, x
+    while i < rows:
+        other = min(i + 1, rows - 1)
+        for v in range(4):
+            upper[v] = splat(0.0)
+            lower[v] = splat(0.0)
+        for j in range(i if triangular else 0, inner):
+            a = splat(A[i * down + j * across])
+            b = splat(A[other * down + j * across])
+            for v in range(4):
+                x = load(B + j * BLOCK + 4 * v)
+                upper[v] = upper[v] + a * x
+                lower[v] = lower[v] + b * x
+        for v in range(4):
+            store(out + i * BLOCK + 4 * v, upper[v])
+            store(out + other * BLOCK + 4 * v, lower[v])
+        i += 2
 
 
 cdef inline void add_gram(

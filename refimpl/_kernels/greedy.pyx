@@ -12,10 +12,10 @@ from refimpl._kernels import greedy_python
 from cython cimport final
 from libc.math cimport INFINITY, sqrt
 
-from refimpl._kernels.columns cimport combine
+from refimpl._kernels.columns cimport BLOCK, combine, multiply
 
 cdef enum:
-    PANEL = 16
+    PANEL = BLOCK
 
 cdef double SOUND = greedy_python.SOUND
 
@@ -75,22 +75,24 @@ cdef class Search:
         cdef double* F = self.factor + p * self.height * PANEL
         cdef double* row
         cdef double scale
-        cdef Py_ssize_t r, i, step, source, width = self.width(p)
+        cdef const double* multiples
+        cdef Py_ssize_t r, i, first = 0, width = self.width(p), end = self.depth + self.done
         cdef bint sound = True
-        for r in range(panel.rows, self.depth + self.done):
-            row, step = F + r * PANEL, r - self.depth
+        for r in range(panel.rows, self.depth):
             for i in range(PANEL):
-                row[i] = 0
-            if step < 0 or not self.features:
-                source = r if step < 0 else self.path[step]
-                for i in range(width):
-                    row[i] = self.A[source, PANEL * p + i]
-            if step >= 0:
-                combine(row, row, F, PANEL, PANEL, r, self.multiples + step * self.height, 1)
-                scale = 1 / sqrt(self.gains[step])
-                for i in range(PANEL):
-                    row[i] *= scale
-                    panel.pivots[i] -= row[i] * row[i]
+                F[r * PANEL + i] = self.A[r, PANEL * p + i] if i < width else 0
+        for r in range(max(panel.rows, self.depth), end):
+            row, multiples = F + r * PANEL, self.multiples + (r - self.depth) * self.height
+            if r == max(panel.rows, self.depth) or r == first + 2:  # two rows share each load
+                first = r
+                multiply(multiples, 1, self.height, min(2, end - r), r, F, row, False)
+            for i in range(0 if self.features else width):
+                row[i] += self.A[self.path[r - self.depth], PANEL * p + i]
+            combine(row, row, F + first * PANEL, PANEL, PANEL, r - first, multiples + first, 1)
+            scale = 1 / sqrt(self.gains[r - self.depth])
+            for i in range(PANEL):
+                row[i] *= scale
+                panel.pivots[i] -= row[i] * row[i]
         panel.rows = self.depth + self.done
         for i in range(PANEL):
             sound &= panel.pivots[i] >= -SOUND * panel.diagonal[i]

@@ -12,12 +12,10 @@ from refimpl.reference.tolerance import RANK_TOLERANCE
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
+from refimpl._kernels.columns cimport BLOCK, multiply
 from refimpl._kernels.dense cimport add_multiple, dot
 from refimpl._kernels.simd cimport load, splat, store, vec
 from refimpl._kernels.span cimport Span, invert, push
-
-cdef enum:
-    BLOCK = 16
 
 cdef double LEAST_SHARE = 1e-3  # a residual with less of the squared length is formed in full
 
@@ -48,36 +46,6 @@ cdef class Basis:
         """Return the column's length, or 0 if it is redundant."""
         cdef double length = normalize(column, &self.unit[0], self.span.length)
         return length if push(&self.span, &self.unit[0]) else 0
-
-
-cdef inline void combine(
-    const double* A, Py_ssize_t across, Py_ssize_t down, Py_ssize_t rows, Py_ssize_t inner,
-    const double* B, double* out, bint triangular,
-) noexcept nogil:
-    """out = A @ B, where B and out have BLOCK columns and A[i, j] is at i * down + j * across.
-
-    A `triangular` A is zero below its diagonal.
-    """
-    cdef Py_ssize_t i = 0, j, other, v
-    cdef vec upper[4]
-    cdef vec lower[4]
-    cdef vec a, b, x
-    while i < rows:
-        other = min(i + 1, rows - 1)
-        for v in range(4):
-            upper[v] = splat(0.0)
-            lower[v] = splat(0.0)
-        for j in range(i if triangular else 0, inner):
-            a = splat(A[i * down + j * across])
-            b = splat(A[other * down + j * across])
-            for v in range(4):
-                x = load(B + j * BLOCK + 4 * v)
-                upper[v] = upper[v] + a * x
-                lower[v] = lower[v] + b * x
-        for v in range(4):
-            store(out + i * BLOCK + 4 * v, upper[v])
-            store(out + other * BLOCK + 4 * v, lower[v])
-        i += 2
 
 
 cdef inline void sum_squares(const double* A, Py_ssize_t rows, double* out) noexcept nogil:
@@ -130,7 +98,7 @@ def project_gaussian(X, const double[:, :] mu):
                 else:
                     for j in range(width):
                         means[i * BLOCK + j] = mu[i, first + j]
-            combine(basis.span.Q, 1, n, rank, n, means, coordinates, False)
+            multiply(basis.span.Q, 1, n, rank, n, means, coordinates, False)
             sum_squares(means, n, whole)
             sum_squares(coordinates, rank, inside)
             cancels = False
@@ -138,10 +106,10 @@ def project_gaussian(X, const double[:, :] mu):
                 squares[first + j] = whole[j] - inside[j]
                 cancels |= squares[first + j] < LEAST_SHARE * whole[j]
             if cancels:
-                combine(basis.span.Q, n, 1, n, rank, coordinates, fitted, False)
+                multiply(basis.span.Q, n, 1, n, rank, coordinates, fitted, False)
                 add_multiple(fitted, -1, means, n * BLOCK)
                 sum_squares(fitted, n, &squares[first])
-            combine(&solver[0, 0], k + 1, 1, k, rank, coordinates, coefficients, rank == k)
+            multiply(&solver[0, 0], k + 1, 1, k, rank, coordinates, coefficients, rank == k)
             for j in range(k):
                 memcpy(&beta[j, first], coefficients + j * BLOCK, BLOCK * sizeof(double))
             first += BLOCK
