@@ -121,7 +121,7 @@ def average(
     if isinstance(scorer, GlmScorer) and choices.method != "enumerate" and space.max_size:
         posterior = posterior or _by_expansion(space, scorer, choices, rng, run)
     posterior = posterior or average_scored(space, scorer, reduced.response, choices, rng, run)
-    if remark := scorer.remark(posterior.models, posterior.weights):
+    if run.reported and (remark := scorer.remark(posterior.models, posterior.weights)):
         posterior = replace(posterior, account=f"{posterior.account} {remark}")
     return Fitted(space, scorer, prior, posterior)
 
@@ -157,7 +157,7 @@ def refit(
     """A fit on one thread that starts from an earlier one, and is as exact as its draws show."""
     posterior, choices = earlier.posterior, replace(choices, tolerance=min(draws**-0.5, 0.05))
     models = unpack(rng.choice(posterior.models, 3, p=posterior.weights), earlier.space.terms)
-    run = Run(1, starts=tuple(map(np.flatnonzero, models)), moments=False)
+    run = Run(1, starts=tuple(map(np.flatnonzero, models)), reported=False)
     return average(problem, choices, rng, run, earlier)
 
 
@@ -170,7 +170,7 @@ def _by_expansion(
     quick = auto and (space.count_bound <= few or space.listing(few) is not None)
     if space.function or quick:
         return None
-    bare = replace(run, moments=False)
+    bare = replace(run, reported=False)
 
     def engine(
         problem: Problem,

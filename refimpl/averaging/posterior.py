@@ -20,8 +20,8 @@ class Run:
     progress: Progress = False
     starts: tuple[Ints, ...] = ()
     """The terms of some models of an earlier fit, from which chains start."""
-    moments: bool = True
-    """Whether the coefficients' moments will be read. If not, MCMC takes them from one model."""
+    reported: bool = True
+    """If not, the fit makes no remarks, and MCMC takes the coefficients' moments from one model."""
 
     def __post_init__(self) -> None:
         require_jobs(self.n_jobs)

@@ -311,6 +311,15 @@ def test_draws_of_a_separated_model_follow_its_posterior(backend):
     assert slopes.min() > 0  # the normal approximation has about 2% below
 
 
+def test_draws_of_many_skewed_parameters_do_not_collapse_onto_a_few_points():
+    rng, level = np.random.default_rng(0), np.arange(750) % 150
+    y = 2.5 * rng.normal(size=150)[level] + rng.logistic(size=750) > 0
+    fit = ri.bma("y ~ C(level)", {"y": y, "level": level}, family="binomial")
+    draws = fit.draws(500, rng=0)
+    assert len(draws.drop_duplicates()) > 450
+    assert_allclose(draws.std(), fit.coef["sd"], rtol=0.35)
+
+
 def test_bic_reaches_the_maximum_with_an_outlying_row():
     X, y, _ = simulate()
     X[np.flatnonzero(y == 1)[0], 0] = 1e4

@@ -137,7 +137,7 @@ def average_chains(
 
     models, weights = _distinct(chains)
     models, weights = models[order := scorer.arrange(models)], weights[order]
-    affordable = max(2**10, costs.MOMENTS_SECONDS / scorer.seconds) if run.moments else 1
+    affordable = max(2**10, costs.MOMENTS_SECONDS / scorer.seconds) if run.reported else 1
     kept, shares = thin(weights, int(min(affordable, 2**8 + 0.25 / target**2)))
     _, mean, variance = coefficient_moments(space, scorer, models[kept], shares, run)
     account = (

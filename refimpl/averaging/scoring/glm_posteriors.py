@@ -27,6 +27,7 @@ SKEWS = 3.0, 8.0
 """Up to the first skew a posterior is taken as normal, and from the second it is sampled."""
 VAGUE = 0.5
 """If an unconstrained auxiliary parameter has a larger sd than this, draws are resampled."""
+_ENOUGH = 50  # effective points, from which draws may be taken with replacement
 _SQUARES = np.r_[0, np.geomspace(1e-8, 1e8, 600)]  # where the slopes' prior is tabulated
 
 
@@ -134,7 +135,11 @@ class Approximations:
         return result
 
     def resample(self, counts: Ints, rng: np.random.Generator) -> Floats:
-        """Sampling and importance resampling, from eight or more random points for each draw."""
+        """Sampling and importance resampling, from eight or more random points for each draw.
+
+        With hundreds of parameters a few points may have nearly all the weight. Then no point is
+        drawn twice, which leans toward the t law but keeps the posterior's spread.
+        """
         size, blocks = self.mean.shape[1], (counts + 1) // 2 + 7 * (self.share > 0)
         owners = np.repeat(np.arange(len(counts)), blocks)
         z = rng.standard_normal((len(owners), size, 16))
@@ -143,11 +148,15 @@ class Approximations:
         logs = np.vstack([self.only(owners[part]).log_ratios(z[part]) for part in parts])
         top = np.maximum.reduceat(logs.max(axis=1), np.cumsum(blocks) - blocks)
         weights = np.exp(logs - top[owners, None])
-        ends = np.cumsum(weights / np.bincount(owners, weights.sum(axis=1))[owners, None])
+        weights /= np.bincount(owners, weights.sum(axis=1))[owners, None]
         model = np.repeat(np.arange(len(counts)), counts)
-        block, place = np.divmod(
-            np.searchsorted(ends, model + rng.uniform(1e-9, 1 - 1e-9, len(model))), 16
-        )
+        picks = np.searchsorted(weights.cumsum(), model + rng.uniform(1e-9, 1 - 1e-9, len(model)))
+        effective = 1 / np.bincount(owners, np.sum(weights**2, axis=1))
+        for i in np.flatnonzero(effective < np.minimum(counts / 4, _ENOUGH)):
+            own = np.flatnonzero(np.repeat(owners == i, 16))
+            keys = logs.ravel()[own] + rng.gumbel(size=len(own))
+            picks[model == i] = own[np.argsort(-keys)[: counts[i]]]
+        block, place = np.divmod(picks, 16)
         picked = z[block, :, place, None]
         parts = chunks(len(model), size**2)
         return np.vstack([self.only(model[part]).at(picked[part])[..., 0] for part in parts])
@@ -164,7 +173,7 @@ class Approximations:
         return np.concatenate([parameters[:, :head], slopes.reshape(count, width * K, points)], 1)
 
     def log_ratios(self, z: Floats) -> Floats:
-        """The log of likelihood times prior over the density of the t law, at its points z."""
+        """The log of likelihood times prior, over the density of the standard t law at z."""
         assert self.ridges is not None
         design, head, (size, _) = self.design, self.design.head, z.shape[-2:]
         parameters = self.at(z)
@@ -182,7 +191,7 @@ class Approximations:
         half = ((freedom := _freedom(size)) + size) / 2
         logs += half * np.log1p(np.sum(z**2, axis=-2) / freedom)
         constant = lgamma(freedom / 2) - lgamma(half) + size / 2 * np.log(freedom / 2)
-        return logs + constant + np.linalg.slogdet(self.root)[1][:, None]
+        return logs + constant
 
     def matched(self, count: int, doubt: float) -> tuple[Floats, Approximations]:
         """The log marginal likelihoods and the posterior moments, from `count` weighted points.
@@ -200,7 +209,7 @@ class Approximations:
         second += (1 - trust + 1e-9)[:, None, None] * np.eye(size)
         root = self.root @ np.linalg.cholesky(second - shift[:, None] * shift[..., None])
         found = replace(self, mean=self.at(shift[..., None])[..., 0], root=root)
-        return log_total - np.log(count), found
+        return log_total + np.linalg.slogdet(self.root)[1] - np.log(count), found
 
     def adapted(self, count: int) -> Approximations:
         """The t laws from which to take `count` points."""
