@@ -184,3 +184,13 @@ def test_a_cox_model_is_scored_by_the_density_of_its_held_out_times():
         expected = (now - soon) / 1e-7 if row.e else now
         assert_allclose(path.pointwise[2][row.Index], np.log(expected), atol=1e-3)
     assert path.table.concordance[0] == 0.5 < 0.65 < path.table.concordance[2]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_projection_does_not_depend_on_the_subset_before_it(family):
+    projector = reference(family, 20).projector("cython")
+    subsets = [(), (2,), (0, 2), (1,), (0, 1, 2)]
+    for subset, found in zip(subsets, projector.project_each(subsets), strict=True):
+        alone = projector.project_draws(subset, precise=True)
+        assert_allclose(found.coefficients, alone.coefficients, atol=1e-5)
+        assert_allclose(found.kl, alone.kl, atol=1e-8)
