@@ -10,7 +10,8 @@ from refimpl._kernels.span cimport Span
 cdef class Fitter:
     cdef Newton fit
     cdef Span span
-    cdef const double[:, ::1] columns, short, metric
+    cdef object columns, short  # each a Reader
+    cdef const double[:, ::1] metric
     cdef const double[:, :, ::1] laws
     cdef const double[::1] start
     cdef double[:, ::1] precision, Q, R, effects, root, form, variance, by_ridge

@@ -18,6 +18,8 @@ from refimpl._kernels.newton cimport Newton
 from refimpl._kernels.simd cimport lane_sum, load, splat, store, vabs, vec, vexp, vlog
 from refimpl._kernels.span cimport Span, invert, push
 
+include "reader.pxi"
+
 cdef enum:
     TRACKED = 24  # the columns whose effects are kept
 
@@ -56,7 +58,8 @@ cdef class Fitter:
         self.fit, length = _with_fixed(design, width, 0), design.short.shape[1]
         self.precision = np.asarray(self.fit.precision).copy()
         self.fit.precision = self.precision
-        self.columns, self.short, self.metric = design.columns, design.short, design.metric
+        self.columns, self.short = Reader(design.columns), Reader(design.short)
+        self.metric = design.metric
         self.start, self.log_metric = design.start, np.linalg.slogdet(design.metric)[1]
         self.fixed, self.head, self.K = len(design.fixed), design.head, len(design.metric)
         self.Q, self.R = np.empty((width + 1, length)), np.empty((width + 1, width + 1))
@@ -110,9 +113,9 @@ cdef class Fitter:
             if row[j] < 0:
                 break
             self.members[j], self.tried, k = row[j], j + 1, self.span.rank
-            if push(&self.span, &self.short[row[j], 0]):
+            if push(&self.span, (<Reader> self.short).column(row[j])):
                 self.places[k], column, scale = j, &self.fit.X[self.fixed + k, 0], 1 / self.R[k, k]
-                self.fit.likelihood.hold(column, &self.columns[row[j], 0])
+                self.fit.likelihood.hold(column, (<Reader> self.columns).column(row[j]))
                 for i in range(k):
                     self.scratch[i] = -self.R[k, i]
                 combine(
@@ -389,14 +392,14 @@ def fit_models(design, const Py_ssize_t[:, ::1] chosen, laws, double tolerance, 
 
 def log_likelihoods(design, const Py_ssize_t[:, :] chosen, const double[:, :, ::1] points):
     cdef Py_ssize_t i, j, fixed = len(design.fixed), width = chosen.shape[1]
-    cdef const double[:, ::1] columns = design.columns
+    cdef Reader columns = Reader(design.columns)
     cdef Newton fit = _with_fixed(design, width, 0)
     cdef double[:, ::1] result = np.empty((points.shape[0], points.shape[1]))
     with nogil:
         fit.use(fixed + width)
         for i in range(chosen.shape[0]):
             for j in range(width):  # padding has coefficients of zero
-                fit.likelihood.hold(&fit.X[fixed + j, 0], &columns[max(chosen[i, j], 0), 0])
+                fit.likelihood.hold(&fit.X[fixed + j, 0], columns.column(max(chosen[i, j], 0)))
             for j in range(points.shape[1]):
                 result[i, j] = fit.log_likelihood(&points[i, j, 0], False)
     return np.asarray(result)

@@ -33,7 +33,7 @@ cdef double ZERO = RANK_TOLERANCE**2
 
 
 def single_linkage(columns, starts, gram=None):
-    cdef Tree tree = Tree(columns, starts)
+    cdef _Linkage tree = _Linkage(columns, starts)
     cdef Py_ssize_t p = len(starts) - 1, count = len(columns)
     if gram is None and count > MANY:
         _link_in_bands(tree)
@@ -46,7 +46,7 @@ def single_linkage(columns, starts, gram=None):
     return np.column_stack([order, np.take(tree.pointer, order)]), np.take(tree.height, order)
 
 
-cdef _link_in_bands(Tree tree):
+cdef _link_in_bands(_Linkage tree):
     cdef Reader U = tree.columns
     cdef const Py_ssize_t[::1] start = tree.start
     cdef Py_ssize_t p = start.shape[0] - 1, first = 0, last
@@ -68,7 +68,7 @@ cdef _link_in_bands(Tree tree):
         first = last
 
 
-cdef _link(Tree tree, const floating[:, ::1] products, Py_ssize_t first, Py_ssize_t last,
+cdef _link(_Linkage tree, const floating[:, ::1] products, Py_ssize_t first, Py_ssize_t last,
            bint screened):
     """Add the terms from `first` to `last`, given their columns' products or bounds on them."""
     cdef Py_ssize_t i
@@ -102,7 +102,7 @@ cdef void _distances(const floating* products, Py_ssize_t stride, const Py_ssize
 
 
 @cython.final
-cdef class Tree:
+cdef class _Linkage:
     """Each term points to a later one. Two terms join at the greatest height on the path between.
 
     After a `survey` these are Sibson's pointers: at height[j], j stops being the last of its

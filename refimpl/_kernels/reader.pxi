@@ -22,7 +22,7 @@ cdef class Reader:
         self.count, self.length = columns.shape
         self.is_compact = not isinstance(columns, np.ndarray)
         if not self.is_compact:
-            self.floats = columns
+            self.floats = np.ascontiguousarray(columns)
             return
         self.which, self.scale, self.root = columns.which, columns.scale, columns.root
         self.loadings, self.shared, stored = columns.loadings, columns.shared, columns.stored

@@ -18,6 +18,8 @@ from refimpl._kernels.glm_fits cimport Fitter
 from refimpl._kernels.random cimport Random, exponential, seeded, uniform
 from refimpl._kernels.span cimport Span, push
 
+include "reader.pxi"
+
 cdef enum:
     SLOTS = 1 << 16  # of the cache
     LENIENCE = 1  # how far a glimpse may fall short, in log odds
@@ -36,7 +38,7 @@ cdef inline Py_ssize_t bisect(const double[::1] ends, double x) noexcept nogil:
 cdef class _Volume:
     """The log determinant of the inner products of some terms' rows."""
 
-    cdef const double[:, ::1] rows
+    cdef Reader rows
     cdef const Py_ssize_t[::1] starts
     cdef double[:, ::1] Q, R
     cdef double[::1] logs  # of the first so many rows of the span
@@ -44,7 +46,7 @@ cdef class _Volume:
     cdef Span span
 
     def __init__(self, rows, starts, Py_ssize_t terms):
-        self.rows, self.starts = np.ascontiguousarray(rows), starts
+        self.rows, self.starts = Reader(rows), starts
         room = min(np.sort(np.diff(starts))[::-1][:terms].sum(), rows.shape[1]) + 1
         self.Q, self.R = np.empty((room, rows.shape[1])), np.empty((room, room))
         self.logs, self.held = np.zeros(room + 1), np.empty(room, dtype=np.intp)
@@ -57,7 +59,7 @@ cdef class _Volume:
             for row in range(self.starts[terms[i]], self.starts[terms[i] + 1]):
                 if k == self.span.rank or self.held[k] != row:
                     self.span.rank, self.held[k] = k, row
-                    pivot = push(&self.span, &self.rows[row, 0])
+                    pivot = push(&self.span, self.rows.column(row))
                     if not pivot:
                         return -INFINITY
                     self.logs[k + 1] = self.logs[k] + log(pivot)
@@ -116,7 +118,7 @@ cdef class _Walker:
         self.room = min(self.room, len(scorer.owners))
         self.fitter = Fitter(scorer.fitted, self.room, scorer.table(self.room), scorer.tolerance)
         if space.volume:
-            self.volume = _Volume(space.geometry.basis.T, space.geometry.starts, self.room)
+            self.volume = _Volume(space.geometry.columns, space.geometry.starts, self.room)
         if space.features is not None:
             self.features = _Volume(space.features, np.arange(space.terms + 1), self.room)
         return 0

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refimpl._kernels.mixtures_python import Conditional
 from refimpl._numerics.quadrature import normalized
 from refimpl._parallel import chunks
-from refimpl._types import Array, Floats
+from refimpl._types import Array, Floats, Ints
 from refimpl.averaging.enumeration.listing import log_weights
 from refimpl.averaging.geometry import Reduced, reduce
 from refimpl.averaging.posterior import Posterior, Run
@@ -46,6 +46,7 @@ large to correct."""
 _PILOT_STEPS, _MOST_RUNS = 30_000, 24
 _LARGEST = 10  # of the errors that one round of tuning tries to mend
 _CELLS = 2**20  # of a compact design, that are floats at one time
+_OUTLYING = 2  # the largest working residual, in sds: many columns could chase a larger one
 _TILTED = 128  # the most terms whose prior odds are tuned
 
 
@@ -135,33 +136,82 @@ def _joined(runs: list[Posterior]) -> Posterior:
     )
 
 
+class _Quadratic(NamedTuple):
+    """With the other parameters integrated out, the log-likelihood is that of regressing z."""
+
+    columns: Floats
+    """Of unit length, or zero."""
+    owners: Ints
+    z: Floats
+    information: float
+    as_problem: Callable[[], tuple[Problem, Reduced]]
+
+
 def _expand_about_a_good_fit(
     space: Space, scorer: GlmScorer
 ) -> tuple[Problem, Reduced, KnownVariance, Array]:
     """Expand about the null model, and then about what forward selection finds in the expansion."""
     design, K = scorer.design, len(scorer.design.metric)
+    wide = K == 1 and len(design.columns) > len(design.rows.y)
+    about = partial(_row_by_row, space, scorer) if wide else _in_the_span(space, scorer)
+    model, least = np.zeros(space.terms, dtype=bool), max(3, 2 * np.log(space.terms) - 2)
+    for _ in range(3):
+        columns, owners, z, information, as_problem = about(*scorer.mode(model))
+        order, residuals = forward_selection(columns, z, min(64, len(z)), 1 / float(z @ z + 1))
+        size = np.argmin(np.sum(residuals**2, axis=1) + least * np.arange(len(residuals)))
+        better = np.isin(np.arange(space.terms), owners[order[:size]])
+        if (model == (model := space.with_parents(better[None])[0])).all():
+            break
+    prior = KnownVariance(scorer, information, np.zeros((2, len(design.columns) * K + 1)))
+    return *as_problem(), prior, pack(model[None])
+
+
+def _row_by_row(space: Space, scorer: GlmScorer, shared: Floats, slopes: Floats) -> _Quadratic:
+    """A step of reweighted least squares, on the data's own columns, which may then stay compact.
+
+    It holds auxiliary parameters fixed, and takes only the diagonal of the Hessian in η.
+    """
+    design, rows, n = scorer.design, scorer.design.rows, len(scorer.design.rows.y)
+    used = np.flatnonzero(slopes)
+    X = np.vstack([design.fixed, design.columns[used]]).T
+    eta, free = rows.split(X, np.r_[shared, slopes[used, 0]])
+    found = rows.likelihood().expand(eta, free)
+    weights = np.maximum(found.curvature[:, 0], (found.score / _OUTLYING) ** 2)
+    weights = np.maximum(weights, 1e-6 * weights.mean())
+    information = float(weights.sum() * design.fixed[0, 0] ** 2 / design.metric[0, 0])
+    # One more row, too light to move a fit, adds `size` to every residual sum of squares.
+    size, light = design.n + 2 * n, 1e-24 * weights.sum()
+    problem = replace(
+        scorer.problem.rows(np.r_[:n, 0]),
+        y=np.r_[eta - rows.offset + found.score / weights, np.sqrt(size / light)],
+        weights=np.r_[weights, light],
+        offset=np.zeros(n + 1),
+        summarized=size,
+    )
+    reduced = reduce(problem, n, space.backend)
+    z = reduced.response * np.sqrt(reduced.total)
+    return _Quadratic(reduced.columns, space.owners, z, information, lambda: (problem, reduced))
+
+
+def _in_the_span(space: Space, scorer: GlmScorer) -> Callable[[Floats, Floats], _Quadratic]:
+    """Expansions with the whole Hessian, in an orthonormal basis of all the columns."""
+    design, K = scorer.design, len(scorer.design.metric)
     U, lengths, _ = np.linalg.svd(design.short, full_matrices=False)
     U, lengths = U[:, lengths > 1e-10], lengths[lengths > 1e-10]
+    whole = design.columns if design.compact else np.asarray(design.columns)
 
     @lru_cache(maxsize=1)
     def basis(start: int, stop: int) -> Floats:
-        some = design.fixed[:, start:stop], (U / lengths).T @ design.columns[:, start:stop]
-        return np.vstack(some).T
+        return np.vstack([design.fixed[:, start:stop], (U / lengths).T @ whole[:, start:stop]]).T
 
-    model, least = np.zeros(space.terms, dtype=bool), max(3, 2 * np.log(space.terms) - 2)
-    for _ in range(3):
-        shared, coefficients = scorer.mode(model)
-        root, z, information = _quadratic(scorer, basis, shared, (U * lengths).T @ coefficients)
+    def about(shared: Floats, slopes: Floats) -> _Quadratic:
+        root, z, information = _quadratic(scorer, basis, shared, (U * lengths).T @ slopes)
         columns = (U * lengths @ root.reshape(len(lengths), -1)).reshape(-1, len(z))
         unit = columns / (np.linalg.norm(columns, axis=1, keepdims=True) + 1e-10)
-        order, residuals = forward_selection(unit, z, min(64, len(z)), 1 / float(z @ z + 1))
-        size = np.argmin(np.sum(residuals**2, axis=1) + least * np.arange(len(residuals)))
-        better = np.isin(np.arange(space.terms), scorer.owners[order[:size] // K])
-        if (model == (model := space.with_parents(better[None])[0])).all():
-            break
-    problem = _as_problem(space, scorer, columns, z, n := design.n * K + 2 * len(z))
-    prior = KnownVariance(scorer, information, np.zeros((2, len(columns) + 1)))
-    return problem, reduce(problem, n + len(z), space.backend), prior, pack(model[None])
+        as_problem = partial(_as_problem, space, scorer, columns, z)
+        return _Quadratic(unit, scorer.owners.repeat(K), z, information, as_problem)
+
+    return about
 
 
 def _quadratic(
@@ -188,8 +238,11 @@ def _quadratic(
     return root, slopes.ravel() @ root + pull / np.sqrt(values), float(typical)
 
 
-def _as_problem(space: Space, scorer: GlmScorer, columns: Floats, z: Floats, n: int) -> Problem:
+def _as_problem(
+    space: Space, scorer: GlmScorer, columns: Floats, z: Floats
+) -> tuple[Problem, Reduced]:
     """Artificial rows with these inner products, a residual sum of squares of n, and mean zero."""
+    n = scorer.design.n * len(scorer.design.metric) + 2 * len(z)
     rows = centred_rows(np.vstack([np.c_[columns.T, z], np.r_[np.zeros(len(columns)), np.sqrt(n)]]))
     ends = np.searchsorted(scorer.owners, np.arange(space.terms + 1)) * len(scorer.design.metric)
     terms = tuple(
@@ -197,7 +250,8 @@ def _as_problem(space: Space, scorer: GlmScorer, columns: Floats, z: Floats, n: 
         for j, name in enumerate(space.geometry.names)
     )
     ones, names = np.ones(len(rows)), ("",) * len(columns)
-    return Problem(rows[:, :-1], rows[:, -1], ones, 0 * ones, terms, names, summarized=n)
+    problem = Problem(rows[:, :-1], rows[:, -1], ones, 0 * ones, terms, names, summarized=n)
+    return problem, reduce(problem, n + len(z), space.backend)
 
 
 def _tuned(
@@ -219,7 +273,9 @@ def _tuned(
     count = int(np.clip(costs.SECONDS_FOR_REWEIGHTING / 4 / scorer.seconds, 64, 2048))
     kept, weights = thin(pilot.weights + 1e-300, count)
     best = unpack(pilot.models[[pilot.weights.argmax()]], space.terms)
-    near = pack(space.with_parents(best ^ np.eye(space.terms, dtype=bool)))
+    each = np.arange(space.terms)
+    flips = (each[part, None] == each for part in chunks(len(each), len(each), _CELLS))
+    near = np.vstack([pack(space.with_parents(best ^ some)) for some in flips])
     near = near[np.argsort(-log_weights(surrogate, guide, near), kind="stable")[: 2 * count]]
     packed = np.vstack([pack(best), centre, near, pilot.models[kept]])
     exact, guess = log_weights(space, scorer, packed), log_weights(surrogate, guide, packed)

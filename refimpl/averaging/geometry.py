@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
@@ -125,20 +124,19 @@ def _term_bases(
     widths = np.ones(len(terms), dtype=np.intp)
     widths[list(blocks)] = [len(block[0]) for block in blocks.values()]
     starts = np.r_[0, np.cumsum(widths)].astype(np.intp)
-    compact = isinstance(Z, CompactColumns) and not blocks
-    basis, overlap = (
-        np.empty((starts[-1], Z.shape[1] * (not compact))),
-        np.empty((starts[-1], len(Q))),
-    )
-    places, (squares, scale) = starts[:-1][plain], np.empty((2, len(first)))
-    for some in chunks(len(first), Z.shape[1], FEW_CELLS):
+    places, overlap = starts[:-1][plain], np.empty((starts[-1], len(Q)))
+    squares = (problem.factored.lengths[first] > 0) * 1.0
+    as_is = np.array_equal(first, np.arange(len(Z) - 1))  # there is nothing to take out
+    copied = bool(blocks) or not (as_is or isinstance(Z, CompactColumns))
+    basis = np.empty((starts[-1], Z.shape[1] * copied))
+    for some in () if as_is else chunks(len(first), Z.shape[1], FEW_CELLS):
         single, overlap[places[some]] = _remove(Q, Z[first[some]])
-        squares[some] = own = np.einsum("ij,ij->i", single, single)
-        scale[some] = own = 1 / np.sqrt(np.where(own > RANK_TOLERANCE**2, own, np.inf))
-        if not compact:
-            basis[places[some]] = single * own[:, None]
-    if compact:
-        basis = cast(CompactColumns, Z).only(first).less(overlap, Q, scale)
+        squares[some] = np.einsum("ij,ij->i", single, single)
+        if copied:
+            basis[places[some]] = single * _inverse_roots(squares[some])[:, None]
+    scale = _inverse_roots(squares)
+    if not copied:
+        basis = Z.only(first).less(overlap, Q, scale) if isinstance(Z, CompactColumns) else Z[:-1]
     overlap[places] *= scale[:, None]
     novelty, triplets = np.zeros(len(terms)), [(first, places, scale)]
     novelty[plain] = squares * (scale > 0)
@@ -148,6 +146,10 @@ def _term_bases(
         triplets.append((np.repeat(columns, len(own)), np.tile(own, len(columns)), T.ravel()))
     rows, sources, values = map(np.concatenate, zip(*triplets, strict=True))
     return basis, overlap, starts, novelty, (rows, sources, values)
+
+
+def _inverse_roots(squares: Floats) -> Floats:
+    return 1 / np.sqrt(np.where(squares > RANK_TOLERANCE**2, squares, np.inf))
 
 
 def _block(

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from refimpl._parallel import chunks
 from refimpl._types import Array, Backend, Floats
 from refimpl.averaging.engine import Fitted
 from refimpl.averaging.enumeration.listing import split
@@ -91,8 +92,7 @@ class Predictor:
             result[:, far] = self.long_law.quantiles(X[far], precision[far], *how)[0]
         return result
 
-    def _drawn(self, coefficients: Floats, aux: Floats | None, masses: Floats) -> DrawnPredictive:
-        sample = Sample.of(self.family, masses, coefficients, aux)
+    def _drawn(self, sample: Sample) -> DrawnPredictive:
         return DrawnPredictive(sample, self.backend, self.n_jobs, exact=False)
 
     # Only what follows reads the fit. It is plain data, which a saved fit holds instead.
@@ -112,13 +112,19 @@ class Predictor:
 
     @cached_property
     def points(self) -> list[DrawnPredictive]:
-        return [self._drawn(*batch) for batch in points(self.fitted)]
+        batches = points(self.fitted)
+        return [self._drawn(Sample.of(self.family, mass, c, aux)) for c, aux, mass in batches]
 
     @cached_property
     def draws(self) -> DrawnPredictive:
-        count = min(_DRAWS, 2**25 // len(self.fitted.posterior.mean))
-        draws = draw(self.fitted, count, np.random.default_rng(0))
-        return self._drawn(*draws, np.full(count, 1 / count))
+        width, rng = len(self.fitted.posterior.mean), np.random.default_rng(0)
+        masses = np.full(count := min(_DRAWS, 2**25 // width), 1 / count)
+        # Of wide data's coefficients few are ever in a model, and a sample keeps only those.
+        parts = [
+            Sample.of(self.family, masses[part], *draw(self.fitted, len(masses[part]), rng))
+            for part in chunks(count, width, 2**22)
+        ]
+        return self._drawn(Sample.joined(parts))
 
     @cached_property
     def law(self) -> Mixture:

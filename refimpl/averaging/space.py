@@ -129,7 +129,7 @@ class Space:
         if self.volume:
             total += np.logaddexp(*self.log_parts(models))
         if self.features is not None:
-            total += self._log_volume(np.ascontiguousarray(self.features), terms)
+            total += self._log_volume(self.features, terms)
         if self.function:
             allowed &= total > -np.inf
             total[allowed] += self.function(models[allowed])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class CompactMatrix:
     """
 
     stored: Any
-    """A CSR array, or an array of one-byte integers or booleans."""
+    """A CSR array with no duplicates, or an array of one-byte integers or booleans."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -66,7 +67,6 @@ class CompactMatrix:
             stored = np.subtract(stored.T.view("u1"), origin.view("u1")[:, None], order="C")
         else:  # only a column with no zeros is moved
             stored = stored.T.astype(np.float64).tocsr()
-            stored.sum_duplicates()
             origin = np.clip(0, _dense(stored.min(axis=1)), _dense(stored.max(axis=1))).ravel()
             stored.data -= origin.repeat(np.diff(stored.indptr))
             stored.indptr, stored.indices = (
@@ -108,21 +108,26 @@ class CompactColumns:
 
     def __getitem__(self, key: Any) -> Floats:
         which = self.which[key]
-        rows = _dense(self.stored[which.ravel()]).reshape(*which.shape, len(self.root))
+        rows = _dense(self.stored[which.ravel()])
         rows *= self.root
-        rows *= self.scale[key][..., None]
-        rows -= np.dot(self.loadings[key], self.shared)
-        return rows
+        rows *= self.scale[key].reshape(-1, 1)
+        rows -= np.dot(self.loadings[key].reshape(len(rows), len(self.shared)), self.shared)
+        return rows.reshape(*which.shape, len(self.root))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         return self[:]
 
     def __matmul__(self, vectors: Floats) -> Floats:
-        result = np.empty((len(self), *vectors.shape[1:]))
-        weighted, overlap = np.ascontiguousarray((vectors.T * self.root).T), self.shared @ vectors
+        """In the precision of the vectors."""
+        kind, count = vectors.dtype, vectors.size // len(vectors)
+        result, overlap = np.empty((len(self), *vectors.shape[1:]), kind), self.shared @ vectors
+        weighted = np.ascontiguousarray((vectors.T * self.root).T, kind)
         for some in chunks(*self.shape, _CELLS):
-            products = ((self.stored[self.which[some]] @ weighted).T * self.scale[some]).T
-            result[some] = products - self.loadings[some] @ overlap
+            cells = self.stored[self.which[some]]
+            if hasattr(cells, "nnz") and cells.nnz * count > prod(cells.shape) * (4 + count / 16):
+                cells = cells.astype(kind).toarray()  # BLAS repays that
+            result[some] = ((cells @ weighted).T * self.scale[some]).T
+            result[some] -= self.loadings[some] @ overlap
         return result
 
     @cached_property
@@ -141,6 +146,25 @@ class CompactColumns:
         used = loadings.any(axis=0)
         loadings, shared = loadings.compress(used, axis=1), np.vstack([self.shared, vectors])[used]
         return replace(self, scale=self.scale * factors, loadings=loadings, shared=shared)
+
+    def unweighted(self, factor: float) -> Any:
+        """`self * factor / root`, still compact."""
+        scale, shared = self.scale * factor, self.shared * (factor / self.root)
+        return replace(self, scale=scale, root=np.ones(len(self.root)), shared=shared)
+
+
+def residuals_of(columns: Any, which: Ints, Q: Floats) -> tuple[Floats, Floats]:
+    """What the orthonormal rows Q leave of some rows, and their coordinates there."""
+    if isinstance(columns, CompactColumns):
+        overlap = (some := columns.only(which)) @ Q.T
+        return some.less(overlap, Q, np.ones(len(which))), overlap
+    overlap = (rows := columns[which]) @ Q.T
+    return np.subtract(rows, overlap @ Q, out=rows), overlap
+
+
+def rough(columns: Floats) -> Any:
+    """For quick products with vectors in single precision."""
+    return columns if isinstance(columns, CompactColumns) else columns.astype(np.float32)
 
 
 def squares_of(columns: Floats | CompactColumns) -> Floats:

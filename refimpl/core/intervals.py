@@ -39,6 +39,17 @@ class Sample:
         others = () if aux is None else tuple(np.column_stack([aux]).T.copy())
         return cls(np.ascontiguousarray(weights), used, coefficients[:, used], others)
 
+    @classmethod
+    def joined(cls, parts: list[Sample]) -> Sample:
+        """The draws of several samples, one after another."""
+        used, weights = np.unique(np.hstack([p.used for p in parts])), [p.weights for p in parts]
+        ends = np.cumsum([len(own) for own in weights])
+        coefficients = np.zeros((ends[-1], len(used), *parts[0].coefficients.shape[2:]))
+        for part, rows in zip(parts, np.split(coefficients, ends[:-1]), strict=True):
+            rows[:, used.searchsorted(part.used)] = part.coefficients
+        aux = map(np.hstack, zip(*(p.aux for p in parts), strict=True))
+        return cls(np.hstack(weights), used, coefficients, tuple(aux))
+
     def in_full(self, width: int) -> tuple[Floats, Floats]:
         """The inverse of `of`: the coefficients of all `width` columns, and the other draws."""
         count = len(self.weights)

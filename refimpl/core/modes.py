@@ -19,7 +19,7 @@ import numpy as np
 
 from refimpl._parallel import FEW_CELLS, chunks
 from refimpl._types import Floats, Ints
-from refimpl.core.compact import gram_of, squares_of
+from refimpl.core.compact import gram_of, rough, squares_of
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 _DEPENDENT = 1e-13  # a squared residual that differences of inner products cannot tell from zero
@@ -153,11 +153,10 @@ def _pursue(columns: Floats, wanted: Floats, pairs: Ints) -> list[Ints]:
     """
     distinct = pairs.ravel()[np.sort(np.unique(pairs, return_index=True)[1])]
     members = distinct[: max(64, _PURSUIT_WORK // max(columns.size, 1)), None]
-    rough = columns.astype(np.float32) if isinstance(columns, np.ndarray) else columns
-    left, found = columns[members[:, 0]], []
+    rounded, left, found = rough(columns), columns[members[:, 0]], []
     Q = np.zeros((len(left), 0, columns.shape[1]))
     for remaining in range(min(_MOST_PARTS, len(columns) - 1), 0, -1):
-        overlaps = np.abs(rough @ left.T.astype(np.float32)).T
+        overlaps = np.abs(rounded @ left.T.astype(np.float32)).T
         np.put_along_axis(overlaps, members, -1, axis=1)
         q = columns[best := overlaps.argmax(axis=1)]
         q -= np.einsum("mk,mkn->mn", np.einsum("mkn,mn->mk", Q, q), Q)

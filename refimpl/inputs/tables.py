@@ -132,6 +132,11 @@ def compact(data: Any, frame: pd.DataFrame, terms: Sequence[tuple[Any, ...]]) ->
             raise InputError(
                 "X has missing, infinite or complex values. Fill them in with numbers."
             )
+        stored.sum_duplicates()
+        if stored.data.nbytes + stored.indices.nbytes > prod(stored.shape):
+            with np.errstate(invalid="ignore"):
+                if (stored.data.astype(np.int8) == stored.data).all():  # smaller and quicker
+                    return CompactMatrix(stored.astype(np.int8).toarray())
         return CompactMatrix(stored)
     if set(map(str, set(frame.dtypes.iloc[columns]))) in ({"int8"}, {"uint8"}, {"bool"}):
         return CompactMatrix(frame.take(columns, axis=1).to_numpy())

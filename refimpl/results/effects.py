@@ -112,7 +112,9 @@ def _moments(fit: Average) -> pd.DataFrame:
     if fit.family.conjugate:
         scale = problem.factored.lengths[:-1] / np.sqrt(problem.factored.total_weight)
     else:
-        scale = standardize(problem.X, problem.weights)[1].scale[1:]
+        parts = chunks(problem.X.shape[1], len(problem.X), 2**21)  # X may be sparse, or in 8 bits
+        scales = (standardize(problem.X[:, part], problem.weights)[1].scale for part in parts)
+        scale = np.concatenate([[], *(some[1:] for some in scales)])
     inclusion, held = np.ones((2, len(problem.terms)))
     inclusion[problem.candidates] = held[problem.candidates] = posterior.inclusion
     if fit.method == "mcmc":  # the means are over a sample of models, which few rare terms are in

@@ -11,8 +11,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import refimpl as ri
-from refimpl.averaging import expansion
+from refimpl.averaging import engine, expansion
+from refimpl.core import compact
 from refimpl.core.compact import CompactColumns
+from refimpl.core.intervals import Sample
 from refimpl.inputs import tables
 
 FORMS = {
@@ -112,6 +114,14 @@ def test_an_expansion_that_is_summed_over_rows_is_that_of_floats(family, monkeyp
 WIDE_FORMS = FORMS | {
     "negative": lambda G: (G * 127 - 127).astype("i1"),
     "uint8": lambda G: 255 - G.astype("u1"),
+    "mostly full": lambda G: sparse.csr_array(G - 1.0),
+    "duplicates": lambda G: sparse.csr_array(
+        (
+            np.repeat(G / 3, 2),
+            np.indices(G.shape)[1].repeat(2),
+            np.arange(len(G) + 1) * 2 * len(G.T),
+        )
+    ),
     "far origin": lambda G: sparse.csc_array(G + 1e9 * (np.arange(G.shape[1]) % 7 == 0)),
     "thin": lambda G: sparse.csr_array(G * (np.arange(len(G)) % 3 == 0)[:, None]),
 }
@@ -171,7 +181,10 @@ def test_the_other_methods_give_the_answer_of_floats_on_a_wide_matrix(form, monk
         yield from (ri.select(fit, cv=3, max_size=2, rng=0).table.elpd, ri.project(fit, "x1").coef)
         yield ri.bma(X, y, max_size=1, backend="reference").inclusion
         yield ri.bma(X, y, max_size=2, prior=ri.priors.Compatible("marginal")).inclusion
-        yield ri.bma(X, y > 0, family="binomial", max_size=1).effects()[["inclusion", "mean"]]
+        for backend in "cython", "reference":
+            binary = ri.bma(X, y > 0, family="binomial", max_size=1, backend=backend)
+            yield binary.effects()[["inclusion", "mean"]]
+        yield ri.select(binary, cv=2, max_size=1, rng=0, backend="cython").table.elpd
         yield ri.horseshoe(X, y, draws=100, rng=0).coef
 
     with warnings.catch_warnings(action="ignore", category=ri.AccuracyWarning):
@@ -179,15 +192,95 @@ def test_the_other_methods_give_the_answer_of_floats_on_a_wide_matrix(form, monk
             assert_allclose(found, expected, atol=1e-6)
 
 
+def response(family, y):
+    """From a Gaussian one."""
+    if family == "cox":
+        return np.c_[np.exp(-y), np.arange(len(y)) % 4 > 0]
+    if family in ("ordinal", "categorical", "negative-binomial"):
+        return np.digitize(y, [0, 1])
+    return y > 0.5 if family == "binomial" else y
+
+
+@pytest.mark.parametrize("form", ["negative", "csr"])
+@pytest.mark.parametrize("family", ["binomial", "negative-binomial", "categorical", "cox"])
+@pytest.mark.parametrize("method", ["expansion", "walk"])
+def test_other_families_give_the_answer_of_floats_on_a_wide_matrix(
+    form, family, method, monkeypatch
+):
+    monkeypatch.setattr(tables, "COMPACT_CELLS", 0)
+    if method == "walk":
+        monkeypatch.setattr(engine, "_by_expansion", lambda *_: None)
+    G, y = genotypes(120, 130)
+    X, y = WIDE_FORMS[form](G), response(family, y + G[:, 1])
+    options = {"family": family, "include": "x4", "tolerance": 0.02, "max_size": 4, "rng": 0}
+    options["weights"] = 1 + (np.arange(120) % 9 == 0)
+    found, expected = (ri.bma(each, y, method="mcmc", **options) for each in (X, floats(X)))
+    assert isinstance(found.fitted.scorer.design.columns, CompactColumns)
+    assert_allclose(
+        found.fitted.scorer.design.columns, expected.fitted.scorer.design.columns, 0, 1e-9
+    )
+    # Rounding can break a tie between rare markers either way, and then the chains part.
+    assert_allclose(found.inclusion, expected.inclusion, atol=0.03)
+    models = np.random.default_rng(0).random((20, len(G.T) - 2)) < 0.03
+    scores = [fit.fitted.scorer.score(models) for fit in (found, expected)]
+    assert_allclose(scores[0].log_marginal, scores[1].log_marginal, atol=1e-6)
+    assert_allclose(scores[0].mean, scores[1].mean, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["binomial", "student-t", "negative-binomial", "ordinal", "cox"])
+def test_an_expansion_of_wide_data_agrees_with_a_list_of_the_models(family):
+    G, y = genotypes(90, 100)
+    y, options = response(family, y + G[:, 1] / 2), {"family": family, "max_size": 2, "rng": 0}
+    found = ri.bma(G, y, method="mcmc", tolerance=0.01, **options)
+    assert "Gaussian expansion" in found.summary()
+    assert_allclose(
+        found.inclusion, ri.bma(G, y, method="enumerate", **options).inclusion, atol=0.03
+    )
+
+
+def test_many_columns_do_not_chase_the_outliers_of_an_expansion():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(100, 300))
+    fit = ri.bma(X, X[:, 1] + rng.standard_t(4, 100), family="student-t", tolerance=0.02, rng=0)
+    assert fit.inclusion["x1"] > 0.9 and fit.inclusion.sum() < 4
+
+
 @pytest.mark.parametrize("form", ["int8", "thin"])
 def test_a_wide_matrix_is_never_copied_as_floats(form):
-    """The sampler's caches take 100 MB whatever the data, so the matrix must be large."""
-    G, y = genotypes(6000, 6100)
+    """The sampler's caches take 70 MB whatever the data, so the matrix must be large."""
+    G, y = genotypes(5000, 5100)
     X = WIDE_FORMS[form](G)
     tracemalloc.start()
-    fit = ri.bma(X, y + 2 * G[:, 1], include="x4", tolerance=0.02, n_jobs=1, rng=0)
-    fit.summary(), fit.predict(X[:1000], 0.9), fit.predict()
+    fit = ri.bma(X, y, include="x4", tolerance=0.02, n_jobs=1, rng=0)
+    sets = fit.credible_sets()["terms"].tolist()
+    fit.summary(), fit.predict(X[:200], 0.9), fit.predict()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert ("x1",) in fit.credible_sets()["terms"].tolist()
-    assert peak < 0.75 * 8 * G.size
+    assert ("x1",) in sets
+    assert peak < 0.85 * 8 * G.size
+
+
+@pytest.mark.parametrize(("form", "family"), [("int8", "binomial"), ("csr", "cox")])
+@pytest.mark.parametrize("method", ["expansion", "walk"])
+def test_other_families_read_a_wide_matrix_a_part_at_a_time(form, family, method, monkeypatch):
+    sizes, dense = [], compact._dense
+    monkeypatch.setattr(compact, "_dense", lambda x: sizes.append(np.prod(x.shape)) or dense(x))
+    if method == "walk":
+        monkeypatch.setattr(engine, "_by_expansion", lambda *_: None)
+    G, y = genotypes(1000, 4500)
+    X, y = WIDE_FORMS[form](G), response(family, y + G[:, 1])
+    fit = ri.bma(X, y, family=family, tolerance=0.05, n_jobs=1, rng=0)
+    fit.summary(), fit.predict(X[:50]), fit.credible_sets()
+    assert fit.inclusion["x1"] > 0.9
+    assert max(sizes) < G.size / 4
+
+
+def test_draws_that_are_made_in_batches_keep_their_columns():
+    rng, family = np.random.default_rng(0), ri.families.NegativeBinomial()
+    values = rng.normal(size=(9, 30)) * (rng.random((9, 30)) < 0.1)
+    weights, aux = rng.random(9), rng.random((9, 1))
+    batches = [Sample.of(family, weights[k], values[k], aux[k]) for k in (slice(4), slice(4, 9))]
+    joined = Sample.joined(batches)
+    assert len(joined.used) < 30 and (joined.weights == weights).all()
+    for found, expected in zip(joined.in_full(30), (values, aux), strict=True):
+        assert (found == expected).all()

@@ -87,7 +87,7 @@ def ball_mass(
 
 
 def _residuals(space: Space, v: Floats, models: Bools) -> Fits:
-    columns, chosen = np.ascontiguousarray(space.geometry.basis.T), padded(models, space.owners)
+    columns, chosen = space.geometry.columns, padded(models, space.owners)
     return twin(fit_subsets, space.backend)(columns, v, chosen, False)
 
 

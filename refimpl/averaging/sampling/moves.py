@@ -9,6 +9,7 @@ import numpy as np
 
 from refimpl._types import Array, Bools, Floats, Ints
 from refimpl.averaging.space import Space
+from refimpl.core.compact import rough
 
 _PARTNERS = 8
 _EIGHT = np.arange(8)
@@ -100,11 +101,10 @@ class Moves:
 
 def _pairs(space: Space, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Each term with those most like it, and with one more that joins all the terms in a ring."""
-    p, basis, starts = space.terms, space.geometry.basis, space.geometry.starts
+    p, columns, starts = space.terms, rough(space.geometry.columns), space.geometry.starts
     if p < 2:
         return np.zeros((0, 2), dtype=np.intp), np.zeros(0)
-    basis, widths = basis.astype(np.float32), np.diff(starts)
-    count, step = min(_PARTNERS, p - 1), max(1, 2**22 // basis.shape[1])
+    count, step, widths = min(_PARTNERS, p - 1), max(1, 2**22 // len(columns)), np.diff(starts)
     ring = rng.permutation(p)
     following = np.empty_like(ring)
     following[ring] = np.roll(ring, 1)
@@ -113,8 +113,9 @@ def _pairs(space: Space, rng: np.random.Generator) -> tuple[Ints, Floats]:
     pairs, values = [], []
     for start in range(0, p, step):
         own = np.arange(start, min(start + step, p))
-        likeness = (basis[:, starts[start] : starts[own[-1] + 1]].T @ basis) ** 2
-        if basis.shape[1] > p:
+        band = np.asarray(columns[starts[start] : starts[own[-1] + 1]], np.float32)
+        likeness = np.square((columns @ band.T).T, order="C")
+        if len(columns) > p:
             likeness = np.add.reduceat(likeness, starts[own] - starts[start], axis=0)
             likeness = np.add.reduceat(likeness, starts[:-1], axis=1)
             likeness /= np.minimum.outer(widths[own], widths)

@@ -318,6 +318,7 @@ class GlmScorer(Scorer):
             return rows.family.constrain(free)
         likelihood, parts = rows.likelihood(), []
         for part in chunks(len(free), len(X)):
-            eta = coefficients[part, :1] + coefficients[part, 1:] @ X.T + rows.offset
+            used = np.flatnonzero(coefficients[part, 1:].any(axis=0))
+            eta = coefficients[part, :1] + coefficients[part, 1 + used] @ X[:, used].T + rows.offset
             parts.append(likelihood.auxiliary(eta, free[part], rng))
         return np.concatenate(parts)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from refimpl._types import Backend, Floats, Ints
-from refimpl.core.compact import CompactMatrix
+from refimpl.core.compact import CompactColumns, CompactMatrix, residuals_of
 from refimpl.core.newton import NormalPrior, Observations, expand, maximize
 from refimpl.core.problem import Problem
 from refimpl.core.standard import Factored, Scaling, standardize
@@ -68,7 +68,8 @@ class GlmDesign:
     fixed: Floats
     """In every model: the intercept, and an orthonormal basis of the forced columns."""
     columns: Floats | _Residuals
-    """What those leave of each candidate column. Tall sparse or 8-bit data stay as they are."""
+    """What those leave of each candidate column. Sparse or 8-bit data stay as they are: wide ones
+    as `CompactColumns`, here and in `short`."""
     short: Floats
     """Fewer rows with the same inner products, in that unit."""
     metric: Floats
@@ -90,7 +91,7 @@ class GlmDesign:
 
     @property
     def compact(self) -> bool:
-        """Whether `columns` must be read a part at a time."""
+        """Whether `columns` must be read a part at a time, since no kernel can read them."""
         return isinstance(self.columns, _Residuals)
 
     def holding(self, chosen: Ints) -> tuple[GlmDesign, Ints]:
@@ -175,10 +176,9 @@ def prepare(
     """
     rows = Observations(family, problem.y, problem.weights, problem.offset)
     forced, candidates = map(problem.columns_of, (problem.forced, problem.candidates))
-    short, scaling = factored.columns, factored.scaling
     _require_noise(problem, family)
-    Q, R = np.linalg.qr(short[forced].T)
-    overlap, inverse = short[candidates] @ Q, np.linalg.inv(R)
+    (Q, R), scaling = np.linalg.qr(factored.columns[forced].T), factored.scaling
+    (short, overlap), inverse = residuals_of(factored.columns, candidates, Q.T), np.linalg.inv(R)
     fixed = scaling[np.r_[0, 1 + forced]].apply(problem.X[:, forced])
     fixed[1:] = inverse.T @ fixed[1:]
 
@@ -195,16 +195,19 @@ def prepare(
     precision[len(free) :, len(free) :] = np.kron(shared, information * unit**2)
     precision[np.diag_indices(len(free))] = sd**-2.0
     prior = NormalPrior(np.r_[centre, start[len(free) :]], precision)
-    columns = _Residuals(problem.X, candidates, scaling[1 + candidates], overlap, fixed[1:], unit)
-    # Wide data are held as floats in `short` anyway, and risk sets need all the rows at once.
-    tall = short.shape[1] < len(problem.y)
-    compact = isinstance(problem.X, CompactMatrix) and tall and family.independent_rows
+    columns: Any = _Residuals(
+        problem.X, candidates, scaling[1 + candidates], overlap, fixed[1:], unit
+    )
+    if isinstance(short, CompactColumns):
+        columns = short.unweighted(unit * np.sqrt(factored.total_weight))
+    elif not (isinstance(problem.X, CompactMatrix) and family.independent_rows):
+        columns = columns[:, :]  # risk sets need all the rows at once
     design = GlmDesign(
         rows,
         family.sample_size(problem.y, problem.weights),
         fixed * unit,
-        columns if compact else columns[:, :],
-        np.ascontiguousarray(short[candidates] - overlap @ Q.T),
+        columns,
+        short,
         information * unit**2,
         start,
         prior,
