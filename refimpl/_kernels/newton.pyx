@@ -35,7 +35,7 @@ _LIKELIHOODS = dict.fromkeys(LINKS, _Exponential) | {
     "ordinal-logit": _Ordinal,
     "ordinal-probit": _Ordinal,
     "categorical": _Categorical,
-    "cox": _Cox,
+    "cox": lambda rows, width: (_Cox if rows.targets is None else _CoxProjection)(rows, width),
 }
 
 

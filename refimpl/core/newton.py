@@ -51,9 +51,7 @@ class Observations:
     @property
     def compiled(self) -> bool:
         """Whether a kernel has this likelihood. NumPy computes any other."""
-        return self.family.kernel is not None and (
-            self.targets is None or self.family.independent_rows
-        )
+        return self.family.kernel is not None
 
     @property
     def kind(self) -> tuple[int, int, bool]:

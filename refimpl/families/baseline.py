@@ -84,6 +84,8 @@ class Exposures:
     def __init__(self, intervals: Intervals, y: Floats, weights: Floats) -> None:
         self.intervals, self.time, self.weights = intervals, y[:, 0], weights
         self.last = intervals.find(self.time, y[:, 2])
+        self.spent = self.time - intervals.start[self.last]
+        """Each row's time in its last interval."""
 
     def sums(self, values: Floats) -> Floats:
         intervals, values = self.intervals, values * self.weights
@@ -92,9 +94,8 @@ class Exposures:
         passing = np.zeros(leaving.shape)
         passing[..., :-1] = cumulate(leaving[..., ::-1], ends)[..., -2::-1]
         passing[..., intervals.firsts[1:] - 1] = 0
-        spent = values * (self.time - intervals.start[self.last])
         whole = passing * (intervals.end - intervals.start)
-        return whole + totals_by(self.last, len(intervals), spent)
+        return whole + totals_by(self.last, len(intervals), values * self.spent)
 
     def spread(self, values: Floats) -> Floats:
         return self.weights * self.intervals.integral(self.time, self.last, values[..., None, :])
@@ -102,9 +103,10 @@ class Exposures:
 
 def totals_by(index: Ints, count: int, values: Floats) -> Floats:
     """Along the last axis, the sum of the values that have each index below `count`."""
-    rows = values.reshape(prod(values.shape[:-1]), len(index))
-    totals = np.array([np.bincount(index, row, count) for row in rows], dtype=float)
-    return totals.reshape(*values.shape[:-1], count)
+    rows = prod(values.shape[:-1])
+    places = index + count * np.arange(rows)[:, None]
+    totals = np.bincount(places.ravel(), values.ravel(), rows * count)
+    return totals.reshape(*values.shape[:-1], count).astype(float, copy=False)
 
 
 def relative_hazards(log_hazards: Any) -> tuple[Floats, Floats]:

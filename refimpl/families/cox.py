@@ -138,6 +138,10 @@ class PartialLikelihood:
     def sets(self) -> EfronSets:
         return EfronSets(self.y, self.weights)
 
+    @cached_property
+    def exposures(self) -> Exposures:
+        return Exposures(self.intervals, self.y, self.weights)
+
     def expand(self, eta: Floats, free: Floats) -> RiskExpansion:
         return RiskExpansion(self.sets, self.weights * self.y[:, 1], self.sets.counts, eta)
 
@@ -152,18 +156,19 @@ class PartialLikelihood:
         Given η, the hazard of an interval with d events has a gamma posterior of shape d. An
         interval with none gets half an event at the overall rate as its prior.
         """
-        fit, intervals, events = self.expand(eta, free), self.intervals, self.y[self.sets.rows]
-        where = intervals.find(events[:, 0], events[:, 2])
+        (level, _, risk, totals), intervals = risks(self.sets, eta), self.intervals
+        where = self.exposures.last[self.sets.rows]
         counts = totals_by(where, len(intervals), self.sets.counts)
-        exposure = Exposures(intervals, self.y, self.weights).sums(fit.risk)
-        per_event = exposure.sum(axis=-1, keepdims=True) / max(counts.sum(), 0.5)
-        breslow = totals_by(where, len(intervals), self.sets.counts / fit.totals)
-        breslow /= intervals.end - intervals.start
-        hazards = np.where(counts > 0, breslow, 1 / (2 * exposure + per_event))
+        hazards = totals_by(where, len(intervals), self.sets.counts / totals)
+        hazards /= intervals.end - intervals.start
+        if not counts.all():
+            exposure = self.exposures.sums(risk)
+            per_event = exposure.sum(axis=-1, keepdims=True) / max(counts.sum(), 0.5)
+            hazards = np.where(counts > 0, hazards, 1 / (2 * exposure + per_event))
         if rng is not None:
             shape = np.maximum(counts, 0.5)
             hazards *= rng.gamma(shape, 1 / shape, hazards.shape)
-        return np.log(hazards) - fit.level
+        return np.log(hazards) - level
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,8 +47,8 @@ class EfronSets:
 
     def sums(self, values: Floats) -> Floats:
         values = values * self.weights
-        totals = cumulate(values[..., self.order], self.strata)[..., self.last]
-        return totals - self.fraction * self._tied(values[..., self.rows])
+        totals = cumulate(values.take(self.order, -1), self.strata).take(self.last, -1)
+        return totals - self.fraction * self._tied(values.take(self.rows, -1))
 
     def spread(self, values: Floats) -> Floats:
         placed, result = np.zeros((2, *values.shape[:-1], len(self.order)))
@@ -82,7 +82,7 @@ class RiskExpansion:
 
     def __init__(self, sets: AtRisk, events: Floats, counts: Floats, eta: Floats) -> None:
         self.sets, self.counts = sets, counts
-        self.level, eta, self.risk, self.totals = risks(sets, eta)
+        _, eta, self.risk, self.totals = risks(sets, eta)
         self.value = np.sum(events * eta, axis=-1) - np.sum(counts * np.log(self.totals), axis=-1)
         self.expected = self.risk * sets.spread(counts / self.totals)
         self.score = events - self.expected

@@ -133,3 +133,27 @@ def test_the_softmax_kernel_does_not_overflow(offset, equal_weights):
     )
     assert_allclose(fast.value, slow.value, rtol=1e-11)
     assert_allclose(fast.parameters, slow.parameters, atol=1e-6)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("strata", [1, 3, 25])
+def test_a_step_of_a_cox_projection_is_that_of_its_explicit_exposures(strata, backend):
+    rng, n = np.random.default_rng(strata), 90
+    y = np.column_stack([rng.integers(1, 40, n), rng.random(n) < 0.7, np.arange(n) % strata]) * 1.0
+    X, weights, offset = rng.normal(size=(n, 6)), rng.uniform(0.5, 2, n), rng.normal(size=n) / 3
+    family = get_family("cox").learn(y, weights)
+    spans = family.intervals
+    exposures = np.clip(y[:, :1], spans.start, spans.end) - spans.start
+    exposures *= weights[:, None] * (y[:, 2:] == spans.stratum)
+    eta, log_hazards = rng.normal(size=n), rng.normal(size=len(spans))
+    events = exposures * np.exp(eta[:, None] + log_hazards)
+    target = family.target(y, weights, eta[None], *log_hazards[:, None, None])
+    assert_allclose(target[0], np.r_[events.sum(axis=1), events.sum(axis=0)])
+
+    shares = exposures * np.exp(offset)[:, None]
+    shares /= shares.sum(axis=0)
+    fitted, means = shares @ events.sum(axis=0), X.T @ shares
+    hessian = X.T * fitted @ X - means * events.sum(axis=0) @ means.T
+    rows = Observations(family, y, weights, offset, target)
+    step = maximize(rows, X.T, np.zeros((1, 6)), 1e99, backend=backend).parameters[0]
+    assert_allclose(step, np.linalg.solve(hessian, (events.sum(axis=1) - fitted) @ X))

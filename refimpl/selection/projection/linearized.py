@@ -182,10 +182,10 @@ class LinearizedProjector(Projector):
     def _evaluate(self, fits: Floats, points: Ints) -> tuple[Floats, Floats]:
         """Some points' expected log-likelihoods, and their gradients in every parameter."""
         rows, A, basis = self.exact.rows, self._first, self._basis
+        differentiate = twin(first_derivatives, self.backend if rows.compiled else "reference")
         values, gradients = np.empty(len(fits)), np.empty(fits.shape)
         for part in chunks(len(fits), self._target.size):
             own = replace(rows, targets=self.exact.targets(points[part]))
-            differentiate = twin(first_derivatives, self.backend if own.compiled else "reference")
             slopes = fits[part, A:].reshape(-1, len(basis), rows.predictors).swapaxes(1, 2)
             eta = slopes.reshape(-1, len(basis)) @ basis + rows.offset
             values[part], score, gradients[part, :A] = differentiate(

@@ -32,7 +32,7 @@ def should_linearize(
     sizes, first = np.arange(options.max_size + 1), draws[:1]
     eta = first.eta(problem).swapaxes(0, 1)
     target = family.target(problem.y, problem.weights, eta, *by_parameter(first.aux))
-    rows = Observations(family, problem.y, problem.weights, problem.offset, target)
+    rows = Observations(family, problem.y, problem.weights, problem.offset)
     searches = options.search_clusters * (1 + folds * options.validate_search)
     # Leave-one-out folds share the subsets that they reach. One in 24 may go its own way.
     subsets = [
