@@ -133,6 +133,7 @@ def _joined(runs: list[Posterior]) -> Posterior:
         inclusion_error=np.linalg.norm([run.inclusion_error for run in runs], axis=0) / len(runs),
         models=models,
         weights=weights / len(runs),
+        log_weights=None,
     )
 
 

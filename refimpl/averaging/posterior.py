@@ -46,6 +46,8 @@ class Posterior(ABC):
     models: Array
     weights: Floats
     """Packed `models` with these weights, which sum to 1, are the posterior or a sample of it."""
+    log_weights: Floats | None = None
+    """Their log posterior probabilities plus a constant, if the method has found them."""
 
     @abstractmethod
     def any_of(self, terms: list[int]) -> float:

@@ -63,7 +63,8 @@ def reweight(
     count = max(_FEWEST, min(seconds / scorer.seconds, most))
     # A chain's sample says nothing of the weight of the models that it never met.
     unseen = target / 4 if rough.method == "mcmc" else min(_UNSEEN, target / 4)
-    sample, log_ratio, scores = order[:0], np.zeros(0), []
+    known = None if rough.log_weights is None else rough.log_weights[some]
+    sample, exact, log_ratio, scores = order[:0], np.zeros(0), np.zeros(0), []
     while True:
         new = order[len(sample) : int(count)]
         new = new[scorer.arrange(packed[new])]
@@ -71,10 +72,9 @@ def reweight(
         scores += list(ordered_map(partial(_score, space.terms, scorer), chunks, run.n_jobs))
         logs = np.concatenate([space.log_prior(unpack(chunk, space.terms)) for chunk in chunks])
         logs += np.concatenate([part.log_marginal for part in scores[-len(chunks) :]])
-        sample, log_ratio = (
-            np.r_[sample, new],
-            np.r_[log_ratio, logs - log_weights(*source, packed[new])],
-        )
+        former = log_weights(*source, packed[new]) if known is None else known[new]
+        sample, exact = np.r_[sample, new], np.r_[exact, logs]
+        log_ratio = np.r_[log_ratio, logs - former]
 
         threshold = priority[order[len(sample)]] if len(sample) < len(order) else 1e-300
         chance = np.minimum(appeal[sample], threshold) / threshold
@@ -113,6 +113,7 @@ def reweight(
         log_evidence=np.nan,
         models=packed[sample[masses > 0]],
         weights=masses[masses > 0],
+        log_weights=exact[masses > 0],
         log_weight=partial(log_weights, space, scorer),
     )
 
