@@ -311,6 +311,18 @@ def test_draws_of_a_separated_model_follow_its_posterior(backend):
     assert slopes.min() > 0  # the normal approximation has about 2% below
 
 
+def test_copies_of_a_few_points_spread_over_a_separated_posterior():
+    x, rng = np.linspace(-1, 1, 30)[:, None], np.random.default_rng(0)
+    _, beta, mass = brute_force(x, 1.0 * (x[:, 0] > 0), "logit")
+    found = scorer(x, x[:, 0] > 0)
+    [(_, law)] = found._by_rank(np.array([[True]]))
+    law, z = law.adapted(512), rng.normal(size=(2, 3))
+    z = law.spread(z, law.log_ratios(z[None])[0], 4000, rng)
+    slopes = found._on_raw_scale(law, law.at(z[None]))[1][0, 1, 0]
+    levels = [0.02, 0.2, 0.5, 0.9]
+    assert_allclose(mass @ (beta[:, 1:] < np.quantile(slopes, levels)), levels, atol=0.05)
+
+
 def test_draws_of_many_skewed_parameters_do_not_collapse_onto_a_few_points():
     rng, level = np.random.default_rng(0), np.arange(750) % 150
     y = 2.5 * rng.normal(size=150)[level] + rng.logistic(size=750) > 0

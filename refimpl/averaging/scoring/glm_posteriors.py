@@ -28,6 +28,7 @@ SKEWS = 3.0, 8.0
 VAGUE = 0.5
 """If an unconstrained auxiliary parameter has a larger sd than this, draws are resampled."""
 _ENOUGH = 50  # effective points, from which draws may be taken with replacement
+_MOVES = 32
 _SQUARES = np.r_[0, np.geomspace(1e-8, 1e8, 600)]  # where the slopes' prior is tabulated
 
 
@@ -135,11 +136,7 @@ class Approximations:
         return result
 
     def resample(self, counts: Ints, rng: np.random.Generator) -> Floats:
-        """Sampling and importance resampling, from eight or more random points for each draw.
-
-        With hundreds of parameters a few points may have nearly all the weight. Then no point is
-        drawn twice, which leans toward the t law but keeps the posterior's spread.
-        """
+        """Sampling and importance resampling, from eight or more random points for each draw."""
         size, blocks = self.mean.shape[1], (counts + 1) // 2 + 7 * (self.share > 0)
         owners = np.repeat(np.arange(len(counts)), blocks)
         z = rng.standard_normal((len(owners), size, 16))
@@ -151,15 +148,35 @@ class Approximations:
         weights /= np.bincount(owners, weights.sum(axis=1))[owners, None]
         model = np.repeat(np.arange(len(counts)), counts)
         picks = np.searchsorted(weights.cumsum(), model + rng.uniform(1e-9, 1 - 1e-9, len(model)))
-        effective = 1 / np.bincount(owners, np.sum(weights**2, axis=1))
-        for i in np.flatnonzero(effective < np.minimum(counts / 4, _ENOUGH)):
-            own = np.flatnonzero(np.repeat(owners == i, 16))
-            keys = logs.ravel()[own] + rng.gumbel(size=len(own))
-            picks[model == i] = own[np.argsort(-keys)[: counts[i]]]
         block, place = np.divmod(picks, 16)
         picked = z[block, :, place, None]
+        effective = 1 / np.bincount(owners, np.sum(weights**2, axis=1))
+        for i in np.flatnonzero(effective < np.minimum(counts / 4, _ENOUGH)):
+            own, law = owners == i, self.only(slice(i, i + 1))
+            found = law.spread(np.hstack(list(z[own])), logs[own].ravel(), counts[i], rng)
+            picked[model == i, :, 0] = found.T
         parts = chunks(len(model), size**2)
         return np.vstack([self.only(model[part]).at(picked[part])[..., 0] for part in parts])
+
+    def spread(self, z: Floats, logs: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """One model's standardized draws, where a few of the points z have nearly all the weight.
+
+        Points that fit as well as a draw might are taken without replacement, which leans toward
+        the t law. If they are too few, copies of them move apart by Crank-Nicolson steps.
+        """
+        size, freedom, step = len(z), _freedom(len(z)), 0.3
+        plausible = np.flatnonzero(logs > logs.max() - 2 * np.sqrt(size))
+        order = np.argsort(-logs[plausible] - rng.gumbel(size=len(plausible)))
+        taken = np.resize(plausible[order], count)
+        z, logs = z[:, taken], logs[taken]
+        for _ in range(_MOVES * (len(plausible) < count)):
+            variances = (freedom + np.sum(z**2, axis=0)) / rng.chisquare(freedom + size, count)
+            trial = np.sqrt(1 - step**2) * z + step * np.sqrt(variances) * rng.normal(size=z.shape)
+            found = self.log_ratios(trial[None])[0]
+            moved = found - logs > -rng.exponential(size=count)
+            z[:, moved], logs[moved] = trial[:, moved], found[moved]
+            step = min(1, step * np.exp(2 * moved.mean() - 0.5))
+        return z
 
     def at(self, z: Floats) -> Floats:
         """Each model's parameters at standardized points, as models by parameters by points."""
