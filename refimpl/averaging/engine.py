@@ -138,7 +138,7 @@ def average_scored(
     target, rough = choices.tolerance or STANDARD_ERROR, scorer.rough()
     seconds = np.inf
     if rough is not scorer and choices.method != "enumerate":
-        seconds = costs.rough_sampling(target)
+        seconds = costs.rough_sampling(target, scorer.seconds - rough.seconds)
     if listed := _enumerate_list(space, scorer, choices, run, seconds / 4):
         return listed
     from refimpl.averaging.sampling.metropolis import sample_scored

@@ -43,7 +43,8 @@ GaussianEngine = Callable[
 CLOSE, HOPELESS = 0.15, 0.75
 """An sd of the errors in an expansion's log weights that needs no more tuning, and one that is too
 large to correct."""
-_PILOT_STEPS, _MOST_RUNS = 30_000, 24
+_PILOT_STEPS, _MOST_RUNS = 30_000, 32
+_ROUGH_FITS = 4  # if an exact fit costs more than these, they make a first correction
 _LARGEST = 10  # of the errors that one round of tuning tries to mend
 _CELLS = 2**20  # of a compact design, that are floats at one time
 _OUTLYING = 2  # the largest working residual, in sds: many columns could chase a larger one
@@ -83,33 +84,39 @@ def average_by_expansion(
     """Tune an expansion on short runs, run it in earnest, and reweight. None if it fits badly."""
     problem, reduced, prior, centre = _expand_about_a_good_fit(space, scorer)
     hopeless = HOPELESS * np.clip(target / 0.01, 1, 2)  # a loose tolerance forgives more
-    surrogate, spreads = replace(space, geometry=reduced.geometry), [np.inf]
+    surrogate, rough, spreads = replace(space, geometry=reduced.geometry), scorer.rough(), [np.inf]
     while len(spreads) < 5 and spreads[-1] > CLOSE:
         steps = min(max_steps or _PILOT_STEPS, _PILOT_STEPS)
         pilot, guide = engine(problem, reduced, surrogate, prior, 0.02, steps)
-        surrogate, prior, spread = _tuned(space, scorer.rough(), surrogate, guide, pilot, centre)
+        surrogate, prior, spread = _tuned(space, rough, surrogate, guide, pilot, centre)
         if spread > max(hopeless, min(spreads) / 2):
             return None
         spreads.append(spread)
 
+    if spread >= hopeless:
+        return None
+    sample = partial(engine, problem, reduced, surrogate, prior, ROUGH_SHARE * target, max_steps)
     source, doubt = (surrogate, replace(guide, prior=prior)), min(max(spreads[1:]), 2)
     runs: list[Posterior] = []
-    error = np.inf
-    while spread < hopeless:
-        for _ in range(len(runs) or 1):
-            runs.append(
-                engine(problem, reduced, surrogate, prior, ROUGH_SHARE * target, max_steps)[0]
-            )
-        found = reweight(space, scorer, _joined(runs), source, target, run, doubt)
+    stages = 1 + (scorer.seconds > _ROUGH_FITS * rough.seconds)
+    effort, error = float(stages), np.inf
+    while effort <= _MOST_RUNS:
+        # More runs give the correction more models to work on, unless they list the same ones.
+        while len(runs) < effort and not (runs and runs[0].method == "enumerate"):
+            runs.append(sample()[0])
+        if stages == 1:
+            found = reweight(space, scorer, _joined(runs), source, target, run, doubt)
+        else:
+            found = reweight(space, rough, _joined(runs), source, target / effort**0.5, run, doubt)
+            found = reweight(space, scorer, found, (space, rough), target, run)
         if _misses(found, centre):
             break
         if found.converged or not runs[0].converged:
             return replace(found, account=f"From a Gaussian expansion: {found.account}")
-        # More runs give the correction more models to work on, unless they list the same ones.
         before, error = error, found.inclusion_error.max()
-        needed = len(runs) * (error / target) ** 2
-        if needed > _MOST_RUNS or error >= before or runs[0].method == "enumerate":
+        if error >= before or (stages == 1 and runs[0].method == "enumerate"):
             break
+        effort *= 2 * (error / target) ** 2
     return None
 
 

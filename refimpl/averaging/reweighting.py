@@ -86,13 +86,17 @@ def reweight(
             for f in (1 - chance, worth / np.maximum(old, worth + 1e-300))
         )
         own += (doubt * np.max(old * (1 - chance))) ** 2
-        error = np.sqrt(own + inherited + rough.inclusion_error**2 + unseen**2)
-        if error.max() <= target or len(sample) >= int(most) or own.max() < (target / 8) ** 2:
+        rest = inherited + rough.inclusion_error**2 + unseen**2
+        error = np.sqrt(own + rest)
+        futile = rest.max() > max(target**2, 2 * own.max()) or own.max() < (target / 8) ** 2
+        if error.max() <= target or len(sample) >= int(most) or futile:
             break
-        count = min(2 * count, most)
+        lack = own.max() / max(target**2 - rest.max(), rest.max() / 2)
+        count = min(count * np.clip(1.1 * lack, 1.25, 2), most)
 
     inclusion = _shifted(before, _shares(old, models[sample]), _shares(masses, models[sample]))
-    masses = _raked(masses, models[sample], inclusion)
+    if scores[0].mean.size:  # else they are for a further correction, which must see their noise
+        masses = _raked(masses, models[sample], inclusion)
     ends = np.cumsum([len(part.log_marginal) for part in scores])[:-1]
     mixed = zip(scores, np.split(masses, ends), strict=True)
     _, mean, variance = pool([part.mixed(share) for part, share in mixed])

@@ -29,7 +29,8 @@ TASK_SECONDS = 0.03
 """Tasks are this short so that threads stay evenly busy, and Ctrl-C need not wait."""
 
 ROUNDS = round(SAMPLING_SECONDS / TASK_SECONDS / 4)
-"""The budget, in tasks for each of four chains."""
+"""The Gaussian sampler's budget, in tasks for each of four chains. Its tasks grow to twice the
+usual length."""
 
 
 def least_squares(rows: int, size: float, columns: int) -> float:
@@ -102,6 +103,7 @@ def projection(rows: int, size: Any, compiled: bool) -> Any:
     return 2e-9 * rows * (size + size**2 / 40 + (8 if compiled else 200))
 
 
-def rough_sampling(tolerance: float) -> float:
-    """Sampling about twenty terms, with a fit for each step, to this standard error."""
-    return 1 + 10 * (0.002 / tolerance) ** 2
+def rough_sampling(tolerance: float, stop: float) -> float:
+    """Sampling about twenty terms to this standard error, with a fit for each step and a cost of
+    `stop` for each of the exact fits that correct them."""
+    return 1 + (10 + 10_000 * stop) * (0.002 / tolerance) ** 2

@@ -29,6 +29,7 @@ VAGUE = 0.5
 """If an unconstrained auxiliary parameter has a larger sd than this, draws are resampled."""
 _ENOUGH = 50  # effective points, from which draws may be taken with replacement
 _MOVES = 32
+_STRETCH = 0.75  # of a direction in which the prior has all the precision
 _SQUARES = np.r_[0, np.geomspace(1e-8, 1e8, 600)]  # where the slopes' prior is tabulated
 
 
@@ -230,7 +231,23 @@ class Approximations:
 
     def adapted(self, count: int) -> Approximations:
         """The t laws from which to take `count` points."""
-        return self.matched(count // 2, doubt=1 + self.mean.shape[1] // 6)[1]
+        return self.stretched().matched(count // 2, doubt=1 + self.mean.shape[1] // 6)[1]
+
+    def stretched(self) -> Approximations:
+        """Each direction, stretched away from the origin as far as the prior alone holds it back.
+
+        The curvature at the mode is the cliff's, so a normal law would miss most of the plain.
+        """
+        assert self.ridges is not None
+        head, metric = self.design.head, self.design.slope_metric(self.basis.shape[2])
+        (ridges, log_mass), k = self.ridges(len(metric))[len(metric)], len(metric)
+        both = np.dstack([self.mean, self.root])
+        pulls = metric @ both[:, head:]
+        squares = np.sum(both[:, head:] * pulls, axis=(1, 2))
+        weights = normalized(log_mass + k / 2 * np.log(ridges) - np.outer(squares, ridges) / 2)[1]
+        moves = self.root @ (np.swapaxes(self.root[:, head:], 1, 2) @ pulls)
+        both += _STRETCH * (weights @ ridges)[:, None, None] * moves
+        return replace(self, mean=both[..., 0], root=both[..., 1:])
 
 
 def _freedom(size: int) -> int:
