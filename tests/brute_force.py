@@ -154,6 +154,10 @@ def dilution_weights(problem, hedge, copies):
         expected_volume = mp.fprod(max(0, 1 - i / freedom) for i in range(s))
         return mp.beta(s + 1, distinct - s + 1) * expected_volume**power
 
+    def sparse(count, s):
+        ways = max(mp.binomial(count, k) for k in range(min(s, int(count)) + 1))
+        return (freedom / max(freedom, mp.log(ways, 2))) ** 12
+
     def weigh(model):
         chosen = [terms.index(j) for j in model]
         lengths = (
@@ -164,6 +168,7 @@ def dilution_weights(problem, hedge, copies):
         if len(lengths) < widths[chosen].sum() or lengths.min() <= 1e-11:
             return 0
         volume, s = np.prod(w[chosen]) * np.prod(lengths) ** 2, len(chosen)
-        return (1 - hedge) * first(s) * volume + hedge * second(s) * np.prod(v[chosen])
+        parts = first(s) * sparse(m, s) * volume, second(s) * sparse(distinct, s)
+        return (1 - hedge) * parts[0] + hedge * parts[1] * np.prod(v[chosen])
 
     return weigh

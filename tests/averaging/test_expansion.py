@@ -6,6 +6,8 @@ from glm_tables import simulate
 from numpy.testing import assert_allclose
 
 import refimpl as ri
+from refimpl.averaging import expansion
+from refimpl.averaging.reweighting import reweight
 from refimpl.core import costs
 
 FAMILIES = ["logit", "poisson", "negative-binomial", "gamma", "student-t"]
@@ -52,6 +54,21 @@ def test_a_rare_level_that_the_expansion_misjudges_is_found():
     assert_allclose(found.inclusion, exact.inclusion, atol=1e-3)
 
 
+def test_rare_events_are_corrected_in_two_stages(monkeypatch):
+    rng, efforts = np.random.default_rng(0), []
+    X = rng.random((300, 10)) < 0.06
+    y = rng.logistic(size=300) < X[:, :3] @ [3, -3, 2] - 2.5
+
+    def watched(space, scorer, *rest):
+        efforts.append(scorer.effort)
+        return reweight(space, scorer, *rest)
+
+    monkeypatch.setattr(expansion, "reweight", watched)
+    found, exact = (ri.bma(X, y, family="logit", method=m, rng=0) for m in ("auto", "enumerate"))
+    assert found.converged and efforts[0] == 0 < efforts[1]
+    assert (abs(found.inclusion - exact.inclusion) < 4 * found.inclusion_error).all()
+
+
 def test_separated_data_on_which_the_expansion_is_poor():
     X = np.random.default_rng(0).normal(size=(40, 11))
     fit = ri.bma(X, X[:, :3].sum(axis=1) > 0, family="logit", rng=0, n_jobs=1)
@@ -77,7 +94,7 @@ def test_a_rough_list_is_reweighted_to_the_exact_one(family, monkeypatch):
     exact = ri.bma(*given, family=family, method="enumerate", n_jobs=1)
     seconds = exact.fitted.scorer.rough().seconds * 2**9
     monkeypatch.setattr("refimpl.averaging.expansion.HOPELESS", 0)
-    monkeypatch.setattr(costs, "rough_sampling", lambda tolerance: seconds)
+    monkeypatch.setattr(costs, "rough_sampling", lambda *_: seconds)
     found = ri.bma(*given, family=family, n_jobs=1)
     assert "Models from enumeration were reweighted" in found.summary()
     assert_allclose(found.inclusion, exact.inclusion, atol=1e-3)
