@@ -54,10 +54,11 @@ def fit_and_select(family, n, p, strength=1, fitter=ri.bma):
 
 
 def with_a_factor(levels, n=2000):
+    """The effects are large enough for the average to keep the factor at 200 levels."""
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(n, 5))).add_prefix("x")
     g = rng.integers(levels, size=n)
-    y = data.x0 - data.x1 / 2 + rng.normal(size=levels)[g] + rng.logistic(size=n) > 0
+    y = data.x0 - data.x1 / 2 + 1.5 * rng.normal(size=levels)[g] + rng.logistic(size=n) > 0
     fit = ri.bma("y ~ . - g + C(g)", data.assign(g=g, y=y), family="binomial", **SERIAL)
     X = fit.design.problem.X
     one = seconds(lambda: LogisticRegression(solver="newton-cholesky").fit(X, y))
