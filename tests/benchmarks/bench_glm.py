@@ -1,9 +1,5 @@
-"""Non-Gaussian averaging through `ri.bma`: beside R's fitters, and beside a fit of the full model.
+"""Non-Gaussian averaging through `ri.bma`: beside R's fitters, and beside a fit of the full model."""
 
-Run with --large to add 100 x 1,000, which ends at its budget.
-"""
-
-import sys
 from functools import partial
 
 import numpy as np
@@ -117,12 +113,27 @@ def defaults():
     print("\n| the defaults | correlation | seconds | largest SE | peak MB |")
     print("|---|---|---|---|---|")
     cases = [(family, 1000, 30, 0.7) for family in [*PEERS, "student-t"]]
-    cases += [("logit", *size) for size in [(500, 20, 0.3), (500, 40, 0.9), (300, 500, 0.5)]]
-    for family, n, p, correlation in cases + [("logit", 100, 1000, 0.5)] * ("--large" in sys.argv):
+    sizes = (500, 20, 0.3), (500, 40, 0.9), (300, 500, 0.5), (100, 1000, 0.5)
+    for family, n, p, correlation in cases + [("logit", *size) for size in sizes]:
         job = partial(timed_fit, family, *simulate(family, n, p, correlation))
         (took, fit), peak = job(), f"{peak_megabytes(job):.0f}" if p <= 40 else ""
         error = fit.inclusion_error.max()
         print(f"| {family}, {n:,} x {p} | {correlation} | {took:.2f} | {error:.0e} | {peak} |")
+
+
+def wide():
+    print(
+        "\n| logit, 100 x 1,000 | seconds for each of six data sets | largest SE |\n|---|---|---|"
+    )
+    for effects in 0, 3:
+        runs = []
+        for rng in map(np.random.default_rng, range(10, 16)):
+            data = pd.DataFrame(X := rng.normal(size=(100, 1000))).add_prefix("x")
+            data["y"] = rng.logistic(size=100) < 1.5 * X[:, :effects].sum(axis=1)
+            runs.append(timed_fit("logit", "y ~ .", data))
+        times = ", ".join(f"{took:.1f}" for took, _ in runs)
+        error = max(fit.inclusion_error.max() for _, fit in runs)
+        print(f"| {effects} slopes of 1.5 | {times} | {error:.4f} |")
 
 
 def main():
@@ -130,6 +141,7 @@ def main():
         each_model()
         tall()
         defaults()
+        wide()
 
 
 if __name__ == "__main__":

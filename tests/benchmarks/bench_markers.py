@@ -111,9 +111,12 @@ def weak(G, count):
 if __name__ == "__main__":
     G, rng = genotypes(), np.random.default_rng(0)
     ours(lambda: (G[:, :80], G[:, 0] + rng.normal(size=574)), method="mcmc")
-    Y, truths = responses(G, 120, 2027)
+    Y, truths = responses(G, 360, 2028)
     mine, theirs = [ours(lambda y=y: (G, y)) for y in Y], susie(G, Y)
-    accuracy("120 responses", truths, refimpl=mine, susieR=theirs)
+    accuracy("360 responses", truths, refimpl=mine, susieR=theirs)
+    flat = {"model_prior": ri.model_priors.BetaBinomial(), "tolerance": 0.01}
+    found = [ours(lambda y=y: (G, y), **flat) for y in Y]
+    accuracy("the same, under BetaBinomial()", truths, refimpl=found, susieR=theirs)
     for design in cancelling, weak:
         Y, truths = design(G, 30)
         found = [ours(lambda y=y: (G, y), tolerance=0.01) for y in Y]
@@ -123,7 +126,7 @@ if __name__ == "__main__":
     print("|---|--:|--:|--:|--:|")
     speed("574 × 1,001", mine, theirs)
     wide = np.hstack([G, *(rng.permutation(G) for _ in range(9))])
-    Y, _ = responses(wide, 5, 1)
+    Y, _ = responses(wide, 11, 1)
     theirs = susie(wide, Y)
     for tolerance in 0.01, None:
         found = [ours(lambda y=y: (wide, y), tolerance=tolerance) for y in Y]
@@ -134,7 +137,7 @@ if __name__ == "__main__":
         [block[rng.integers(574, size=20_000)] for block in np.array_split(G, 10, axis=1)]
     )
     tall -= tall.mean(axis=0)
-    Y = np.array([y - y.mean() for y in next(responses(tall, 7, 2, (0.005, 0.01, 0.02)))])
+    Y = np.array([y - y.mean() for y in next(responses(tall, 21, 2, (0.005, 0.01, 0.02)))])
     XtX, Xty, yty = tall.T @ tall, Y @ tall, np.sum(Y**2, axis=1)
     found = [ours(lambda k=k: [ri.Sufficient(XtX, Xty[k], yty[k], 20_000)]) for k in range(len(Y))]
     speed("20,000 × 1,001, from X'X", found, susie(XtX, Xty, yty, 20_000))
