@@ -1,12 +1,6 @@
-# The known models, in a hash table. A model's key is the exclusive or of a random word for each of
-# its terms, so that a birth or a death updates it in one operation.
+# The known models, in a hash table.
 
-
-cdef inline uint64_t word(uint64_t term) noexcept nogil:
-    term = (term + 1) * 0x9E3779B97F4A7C15ULL
-    term = (term ^ term >> 30) * 0xBF58476D1CE4E5B9ULL
-    term = (term ^ term >> 27) * 0x94D049BB133111EBULL
-    return term ^ term >> 31
+from refimpl._kernels.random cimport bisect, word
 
 
 @cython.final
@@ -44,9 +38,5 @@ cdef class Known:
         return self.slots[self.slot()] != 0
 
     cdef const Py_ssize_t* draw(self, double uniform) noexcept nogil:
-        cdef Py_ssize_t middle, low = 0, high = self.terms.shape[0] - 1
-        uniform *= self.cumulative[high]
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if self.cumulative[middle] <= uniform else (low, middle)
-        return &self.terms[low, 0]
+        cdef double total = self.cumulative[self.terms.shape[0] - 1]
+        return &self.terms[bisect(self.cumulative, uniform * total), 0]

@@ -90,3 +90,20 @@ cdef inline double random_polya_gamma(Random* r, double trials, double eta) noex
         mean -= factor
         variance -= factor * factor
     return head + gamma(r, trials * mean * mean / variance) * variance / mean
+
+
+cdef inline uint64_t word(uint64_t term) noexcept nogil:
+    """Random bits for a term. A model's key is their exclusive or, so a move updates it at once."""
+    term = (term + 1) * 0x9E3779B97F4A7C15ULL
+    term = (term ^ term >> 30) * 0xBF58476D1CE4E5B9ULL
+    term = (term ^ term >> 27) * 0x94D049BB133111EBULL
+    return term ^ term >> 31
+
+
+cdef inline Py_ssize_t bisect(const double[::1] ends, double x) noexcept nogil:
+    """The first place whose value is more than x, or else the last."""
+    cdef Py_ssize_t middle, low = 0, high = ends.shape[0] - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ends[middle] <= x else (low, middle)
+    return low

@@ -1,6 +1,6 @@
 # The twin of averaging/sampling/walks.py, for a `GlmScorer` and a prior with no function. A term
 # that enters joins the end of the model, so a fit keeps the basis of the terms before the change.
-# Log weights are cached under the exclusive or of 64 random bits for each term.
+# Log weights are cached under the model's key.
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove
 
 from refimpl._kernels.glm_fits cimport Fitter
-from refimpl._kernels.random cimport Random, exponential, seeded, uniform
+from refimpl._kernels.random cimport Random, bisect, exponential, seeded, uniform, word
 from refimpl._kernels.span cimport Span, push
 
 include "reader.pxi"
@@ -23,15 +23,6 @@ include "reader.pxi"
 cdef enum:
     SLOTS = 1 << 16  # of the cache
     LENIENCE = 1  # how far a glimpse may fall short, in log odds
-
-
-cdef inline Py_ssize_t bisect(const double[::1] ends, double x) noexcept nogil:
-    """The first place whose value is at least x, or else the last."""
-    cdef Py_ssize_t middle, low = 0, high = ends.shape[0] - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ends[middle] < x else (low, middle)
-    return low
 
 
 @final
@@ -86,17 +77,16 @@ cdef class _Walker:
     cdef double[:, ::1] cached  # a glimpse and a log weight
     cdef unsigned long remembered
     cdef uint64_t key
-    cdef uint64_t[::1] codes, keys
+    cdef uint64_t[::1] keys
 
     def __init__(self, weights, moves, rates, rng):
         self.space, self.scorer, cache = space, scorer, _ = weights
         cdef Py_ssize_t p = space.terms
         self.random = seeded(rng)
         if not cache:
-            codes = np.random.default_rng(0).integers(2**64, size=p + 1, dtype=np.uint64)
-            cache["table"] = codes, np.zeros(SLOTS, dtype=np.uint64), np.zeros((SLOTS, 2))
-        self.codes, self.keys, self.cached = cache["table"]
-        self.model, self.key = np.zeros(p, dtype=np.uint8), self.codes[p]
+            cache["table"] = np.zeros(SLOTS, dtype=np.uint64), np.zeros((SLOTS, 2))
+        self.keys, self.cached = cache["table"]
+        self.model, self.key = np.zeros(p, dtype=np.uint8), word(p)
         self.required, self.missing = space.required.view(np.uint8), space.required.sum()
         self.members, self.columns = np.empty((2, len(scorer.owners) + 1), dtype=np.intp)
         self.starts = np.searchsorted(scorer.owners, np.arange(p + 1))
@@ -126,7 +116,7 @@ cdef class _Walker:
     cdef void flip(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t* place = &self.members[0]
         self.model[j] ^= 1
-        self.key ^= self.codes[j]
+        self.key ^= word(j)
         self.missing += self.required[j] * (1 - 2 * self.model[j])
         if self.model[j]:
             place[self.size] = j

@@ -1,4 +1,4 @@
-"""Non-Gaussian averaging through `ri.bma`: beside R's fitters, and beside a fit of the full model."""
+"""Non-Gaussian averaging through `ri.bma`: beside R's fitters and a fit of the full model."""
 
 from functools import partial
 

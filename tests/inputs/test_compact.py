@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import refimpl as ri
-from refimpl.averaging import engine, expansion
+from refimpl.averaging import engine, quadratic
 from refimpl.core import compact
 from refimpl.core.compact import CompactColumns
 from refimpl.core.intervals import Sample
@@ -85,13 +85,16 @@ def test_a_horseshoe_and_its_search_make_no_copy_of_a_tall_matrix_as_floats(form
     assert peak < 0.8 * 8 * G.size
 
 
-@pytest.mark.parametrize("form", ["int8", "csr"])
-def test_a_logistic_average_makes_no_copy_of_a_tall_matrix_as_floats(form):
+@pytest.mark.parametrize(
+    ("form", "family"), [("int8", "binomial"), ("csr", "binomial"), ("int8", "cox")]
+)
+def test_other_families_make_no_copy_of_a_tall_matrix_as_floats(form, family):
     G, y = genotypes(40_000, 300)
-    X = FORMS[form](G)
+    X, y = FORMS[form](G), response(family, y)
     tracemalloc.start()
-    fit = ri.bma(X, y > 0, family="binomial", max_size=2, n_jobs=1, rng=0)
-    fit.predict(X)
+    fit = ri.bma(X, y, family=family, max_size=2, n_jobs=1, rng=0)
+    if family != "cox":  # whose baselines take as much memory, whatever the columns
+        fit.predict(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert fit.inclusion["x1"] > 0.99
@@ -101,7 +104,7 @@ def test_a_logistic_average_makes_no_copy_of_a_tall_matrix_as_floats(form):
 @pytest.mark.parametrize("family", ["binomial", "negative-binomial", "categorical"])
 def test_an_expansion_that_is_summed_over_rows_is_that_of_floats(family, monkeypatch):
     monkeypatch.setattr(tables, "COMPACT_CELLS", 0)
-    monkeypatch.setattr(expansion, "_CELLS", 10_000)
+    monkeypatch.setattr(quadratic, "_CELLS", 10_000)
     G, y = genotypes(1000, 40)
     y = y > 0 if family == "binomial" else np.digitize(y, [0, 1])
     options = {"family": family, "include": "x4", "max_size": 3, "n_jobs": 1, "rng": 0}
@@ -236,6 +239,18 @@ def test_an_expansion_of_wide_data_agrees_with_a_list_of_the_models(family):
     assert_allclose(
         found.inclusion, ri.bma(G, y, method="enumerate", **options).inclusion, atol=0.03
     )
+
+
+@pytest.mark.parametrize(("family", "rows"), [("binomial", 90), ("cox", 90), ("cox", 400)])
+def test_an_expansion_of_compact_data_with_more_rows_than_columns(family, rows, monkeypatch):
+    monkeypatch.setattr(tables, "COMPACT_CELLS", 0)
+    monkeypatch.setattr(quadratic, "_in_the_span", None)  # which would copy them
+    G, y = genotypes(rows, 60)
+    y, options = response(family, y + G[:, 1] / 2), {"family": family, "max_size": 2, "rng": 0}
+    found = ri.bma(G, y, method="mcmc", tolerance=0.01, **options)
+    assert "Gaussian expansion" in found.summary()
+    exact = ri.bma(floats(G), y, method="enumerate", **options)
+    assert_allclose(found.inclusion, exact.inclusion, atol=0.03)
 
 
 def test_many_columns_do_not_chase_the_outliers_of_an_expansion():

@@ -200,8 +200,8 @@ def prepare(
     )
     if isinstance(short, CompactColumns):
         columns = short.unweighted(unit * np.sqrt(factored.total_weight))
-    elif not (isinstance(problem.X, CompactMatrix) and family.independent_rows):
-        columns = columns[:, :]  # risk sets need all the rows at once
+    elif not isinstance(problem.X, CompactMatrix):
+        columns = columns[:, :]
     design = GlmDesign(
         rows,
         family.sample_size(problem.y, problem.weights),
