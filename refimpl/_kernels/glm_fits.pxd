@@ -15,7 +15,7 @@ cdef class Fitter:
     cdef const double[:, :, ::1] laws
     cdef const double[::1] start
     cdef double[:, ::1] precision, Q, R, effects, root, form, variance, by_ridge
-    cdef double[::1] fitted, guess, scratch, pull, tangent
+    cdef double[::1] fitted, guess, scratch, pull, tangent, residuals, overlaps
     cdef Py_ssize_t[::1] members, places  # the columns tried; where the independent ones stand
     cdef Py_ssize_t tried, fixed, head, K
     cdef unsigned long tracked, remembered  # bit sets of those columns: now, and in `fitted`
@@ -26,6 +26,7 @@ cdef class Fitter:
     cdef double log_marginal(
         self, const Py_ssize_t* row, Py_ssize_t width, double floor, double* shrinkage
     ) noexcept nogil
+    cdef void foresee(self, const Py_ssize_t* row, Py_ssize_t width, double* gains) noexcept nogil
     cdef void choose(self, const Py_ssize_t* row, Py_ssize_t width) noexcept nogil
     cdef void set_ridge(self, double ridge) noexcept nogil
     cdef double* effect(self) noexcept nogil

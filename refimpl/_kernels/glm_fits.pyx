@@ -71,6 +71,7 @@ cdef class Fitter:
         self.variance, self.nudge = np.zeros((self.K, self.fit.likelihood.stride)), reference.NUDGE
         self.scratch, self.pull, self.tangent = np.zeros((3, len(self.fit.step)))
         self.members, self.places = np.empty((2, width + 1), dtype=np.intp)
+        self.residuals, self.overlaps = np.empty(len(design.rows.y)), np.empty(len(design.columns))
         self.fit.use(self.fixed)
         self.baseline = self.fit.evaluate(&self.start[0])
 
@@ -98,6 +99,29 @@ cdef class Fitter:
             self.glimpse = self.fit.value
             return self.glimpse
         return self.integrate(&self.laws[k, 0, 0], &self.laws[k, 1, 0], floor, shrinkage)
+
+    cdef void foresee(self, const Py_ssize_t* row, Py_ssize_t width, double* gains) noexcept nogil:
+        """What each column would add to these ones' log marginal likelihood, by a score test."""
+        cdef Py_ssize_t i, a, count = self.overlaps.shape[0]
+        cdef double information, cost
+        self.choose(row, width)
+        self.set_ridge(1)
+        self.begin()
+        self.fit.climb(self.tolerance)
+        self.fit.evaluate(&self.fit.parameters[0])
+        memset(gains, 0, count * sizeof(double))
+        for a in range(self.K):
+            information = 0
+            for i in range(self.residuals.shape[0]):
+                information += abs(self.fit.likelihood.curvature[a, a, i])
+                self.residuals[
+                    i if self.fit.likelihood.order is None else self.fit.likelihood.order[i]
+                ] = self.fit.likelihood.score[a, i]
+            information = 1 + information * self.fit.X[0, 0] ** 2
+            (<Reader> self.columns).products(&self.residuals[0], NULL, count, &self.overlaps[0])
+            cost, information = log(information) / 2, 0.5 / information
+            for i in range(count):
+                gains[i] += self.overlaps[i] * self.overlaps[i] * information - cost
 
     cdef void choose(self, const Py_ssize_t* row, Py_ssize_t width) noexcept nogil:
         """Make the basis that of these columns."""

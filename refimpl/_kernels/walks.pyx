@@ -1,6 +1,7 @@
 # The twin of averaging/sampling/walks.py, for a `GlmScorer` and a prior with no function. A term
 # that enters joins the end of the model, so a fit keeps the basis of the terms before the change.
-# Log weights are cached under the model's key.
+# Log weights are cached under the model's key. Some steps are informed by a score test, which
+# the twin lacks: they reach the same posterior, but pass sooner in and out of its narrow peaks.
 
 import numpy as np
 
@@ -16,12 +17,14 @@ from libc.string cimport memcpy, memmove
 
 from refimpl._kernels.glm_fits cimport Fitter
 from refimpl._kernels.random cimport Random, bisect, exponential, seeded, uniform, word
+from refimpl._kernels.simd cimport LANES, load, store, vexp
 from refimpl._kernels.span cimport Span, push
 
 include "reader.pxi"
 
 cdef enum:
     SLOTS = 1 << 16  # of the cache
+    FORESEEN = 200  # the most columns whose gains are foreseen, on average over the steps
     LENIENCE = 1  # how far a glimpse may fall short, in log odds
 
 
@@ -72,6 +75,8 @@ cdef class _Walker:
     cdef const Py_ssize_t[:, ::1] parents, terms
     cdef const double[::1] log_size, log_in, log_weights, edges, absent
     cdef const double[:, ::1] log_shares, rates, weighted
+    cdef double[::1] gains, appeals
+    cdef double informed  # the share of the steps that are `informed_step`
     cdef double penalty, null, glimpse, own_glimpse, own_log
     cdef double[::1] home  # the fitter's `fitted`, for the chain's own model
     cdef double[:, ::1] cached  # a glimpse and a log weight
@@ -100,6 +105,8 @@ cdef class _Walker:
         self.terms, self.by_term, self.edges = moves.terms, moves.by_term, moves.edges
         self.rates, self.weighted = rates.by_term, rates.weighted
         self.absent = rates.weighted[0, :p].cumsum()
+        self.gains, self.appeals = np.empty(len(scorer.owners)), np.zeros(p + LANES)
+        self.informed = min(0.25, FORESEEN / max(len(scorer.owners), 1.0))
         self.make_room(0)
         self.home = np.array(self.fitter.fitted)
 
@@ -157,13 +164,9 @@ cdef class _Walker:
             return total + hedge
         return total + max(first, hedge) + log1p(exp(-fabs(first - hedge)))
 
-    cdef double weigh(self, double floor) except? -1 nogil:
-        """The log weight of `model`. `floor` and `glimpse` are as for the fitter."""
-        cdef Py_ssize_t i, column, count = 0, slot = self.key % SLOTS
-        cdef double* known = &self.cached[slot, 0]
-        if self.keys[slot] == self.key and (known[0] < floor or not isnan(known[1])):
-            self.glimpse = known[0]
-            return known[1]
+    cdef Py_ssize_t prepare(self) except -1 nogil:
+        """List and count the columns of `model`, and have the fitter start from the chain's own."""
+        cdef Py_ssize_t i, column, count = 0
         for i in range(self.size):
             for column in range(self.starts[self.members[i]], self.starts[self.members[i] + 1]):
                 self.columns[count] = column
@@ -171,11 +174,21 @@ cdef class _Walker:
         if count > self.room:
             with gil:
                 self.make_room(count)
+        memcpy(&self.fitter.fitted[0], &self.home[0], self.home.shape[0] * sizeof(double))
+        self.fitter.remembered = self.remembered
+        return count
+
+    cdef double weigh(self, double floor) except? -1 nogil:
+        """The log weight of `model`. `floor` and `glimpse` are as for the fitter."""
+        cdef Py_ssize_t slot = self.key % SLOTS
+        cdef double* known = &self.cached[slot, 0]
+        if self.keys[slot] == self.key and (known[0] < floor or not isnan(known[1])):
+            self.glimpse = known[0]
+            return known[1]
+        cdef Py_ssize_t count = self.prepare()
         cdef double prior = self.log_prior() - self.null, found
         known[0] = known[1] = -INFINITY
         if prior > -INFINITY:
-            memcpy(&self.fitter.fitted[0], &self.home[0], self.home.shape[0] * sizeof(double))
-            self.fitter.remembered = self.remembered
             found = self.fitter.log_marginal(&self.columns[0], count, floor - prior, NULL)
             if self.fitter.span.rank <= self.max_rank and self.fitter.glimpse > -INFINITY:
                 prior -= self.penalty * self.fitter.span.rank
@@ -216,7 +229,57 @@ cdef class _Walker:
             if not self.model[j]:
                 return j
 
+    cdef double survey(self) except? -1 nogil:
+        """Leave in `appeals` the running sum of each birth's foreseen odds. Return the total."""
+        cdef Py_ssize_t j, column, count = self.prepare(), p = self.model.shape[0]
+        cdef double gain, total = 0
+        self.fitter.foresee(&self.columns[0], count, &self.gains[0])
+        for j in range(p):
+            gain = self.log_in[j]
+            for column in range(self.starts[j], self.starts[j + 1]):
+                gain += self.gains[column]
+            self.appeals[j] = min(max(gain, -200.0), 200.0)
+        for j in range(0, p, 4):
+            store(&self.appeals[j], vexp(load(&self.appeals[j])))
+        for j in range(p + LANES):
+            total += self.appeals[j] if j < p and not self.model[j] else 0
+            self.appeals[j] = total
+        return total
+
+    cdef inline double share(self, Py_ssize_t j, double total) noexcept nogil:
+        return (self.appeals[j] - (self.appeals[j - 1] if j else 0)) / total
+
+    cdef int informed_step(self) except -1 nogil:
+        """The birth of a term that is drawn by its foreseen odds, or the death of any member."""
+        cdef Py_ssize_t j
+        cdef double total, proposed, bar = -exponential(&self.random)
+        if uniform(&self.random) < 0.5:
+            total = self.survey()
+            j = bisect(self.appeals, total * uniform(&self.random))
+            if j >= self.model.shape[0]:  # every term is in
+                return 0
+            bar += log(self.share(j, total) * (self.size + 1))
+            self.flip(j)
+            proposed = self.weigh(-INFINITY)
+        elif self.size:
+            j = self.members[<Py_ssize_t> (self.size * uniform(&self.random))]
+            bar -= log(self.size)
+            self.flip(j)
+            proposed = self.weigh(-INFINITY)
+            if proposed - self.own_log > bar:  # else it fails whatever its chance of returning
+                total = self.survey()
+                bar -= log(self.share(j, total))
+        else:
+            return 0
+        if proposed - self.own_log > bar:
+            self.settle(proposed)
+        else:
+            self.flip(j)
+        return 0
+
     cdef int step(self) except -1 nogil:
+        if uniform(&self.random) < self.informed:
+            return self.informed_step()
         cdef Py_ssize_t move = self.pick()
         move = self.by_term[bisect(self.edges, move + uniform(&self.random))]
         cdef double forward = self.chance(move)

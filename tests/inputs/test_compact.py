@@ -76,6 +76,7 @@ def test_a_tall_matrix_is_never_copied_as_floats(form):
 def test_a_horseshoe_and_its_search_make_no_copy_of_a_tall_matrix_as_floats(form):
     G, y = genotypes(100_000, 100)
     X = FORMS[form](G)
+    ri.select(ri.horseshoe(G[:50, :3], y[:50], rng=0), cv=2)  # imports are not counted
     tracemalloc.start()
     fit = ri.horseshoe(X, y, n_jobs=1, rng=0)
     path = ri.select(ri.Reference.from_fit(fit, 50), cv=2, max_size=1, n_jobs=1)
