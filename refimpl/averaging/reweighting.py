@@ -101,7 +101,7 @@ def reweight(
     mixed = zip(scores, np.split(masses, ends), strict=True)
     _, mean, variance = pool([part.mixed(share) for part, share in mixed])
     account = (
-        f"Models from {'MCMC' if rough.method == 'mcmc' else 'enumeration'} were reweighted by "
+        f"{'Sampled' if rough.method == 'mcmc' else 'Enumerated'} models were reweighted by "
         f"{len(sample):,} exact fits; inclusion probabilities have a Monte Carlo standard error of "
         f"at most {error.max():.2g}."
     )

@@ -96,6 +96,6 @@ def test_a_rough_list_is_reweighted_to_the_exact_one(family, monkeypatch):
     monkeypatch.setattr("refimpl.averaging.expansion.HOPELESS", 0)
     monkeypatch.setattr(costs, "rough_sampling", lambda *_: seconds)
     found = ri.bma(*given, family=family, n_jobs=1)
-    assert "Models from enumeration were reweighted" in found.summary()
+    assert "Enumerated models were reweighted" in found.summary()
     assert_allclose(found.inclusion, exact.inclusion, atol=1e-3)
     assert_allclose(found.coef, exact.coef, atol=0.02)

@@ -136,7 +136,7 @@ def test_costly_exact_fits_wait_until_the_chains_end(route, monkeypatch):
     arguments, _ = separated(np.random.default_rng(0))
     exact = ri.bma(*arguments, family="binomial", method="enumerate")
     fit = ri.bma(*arguments, family="binomial", method="mcmc", tolerance=0.01, rng=0)
-    assert "Models from MCMC were reweighted" in fit.summary()
+    assert "Sampled models were reweighted" in fit.summary()
     assert np.all((fit.inclusion - exact.inclusion).abs() <= 4 * fit.inclusion_error)
 
 

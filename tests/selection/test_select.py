@@ -251,7 +251,7 @@ def test_a_refit_reweights_the_models_of_a_sampled_fit():
     again = fit.refitted(1000, np.random.default_rng(0), rows).posterior
     exact = ri.bma(X[rows], y[rows] > 0, family="binomial", method="enumerate")
     assert (
-        again.account.startswith("Models from")
+        again.account.startswith("Sampled models")
         and abs(fit.inclusion - exact.inclusion).max() > 0.03
     )
     assert_allclose(again.inclusion, exact.inclusion, atol=0.02)

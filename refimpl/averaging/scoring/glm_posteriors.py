@@ -28,7 +28,7 @@ SKEWS = 3.0, 8.0
 VAGUE = 0.5
 """If an unconstrained auxiliary parameter has a larger sd than this, draws are resampled."""
 _ENOUGH = 50  # effective points, from which draws may be taken with replacement
-_MOVES = 32
+_MOVES = 72
 _STRETCH = 0.75  # of a direction in which the prior has all the precision
 _SQUARES = np.r_[0, np.geomspace(1e-8, 1e8, 600)]  # where the slopes' prior is tabulated
 
@@ -163,20 +163,29 @@ class Approximations:
         """One model's standardized draws, where a few of the points z have nearly all the weight.
 
         Points that fit as well as a draw might are taken without replacement, which leans toward
-        the t law. If they are too few, copies of them move apart by Crank-Nicolson steps.
+        the t law. If they are too few, copies of them move apart by Crank-Nicolson steps. Every
+        fourth step scales all the parameters instead, since separation leaves their scale open.
         """
-        size, freedom, step = len(z), _freedom(len(z)), 0.3
+        size, freedom, steps = len(z), _freedom(len(z)), [0.3, 0.1]
+        origin = -np.linalg.solve(self.root[0], self.mean[0])[:, None]
         plausible = np.flatnonzero(logs > logs.max() - 2 * np.sqrt(size))
         order = np.argsort(-logs[plausible] - rng.gumbel(size=len(plausible)))
         taken = np.resize(plausible[order], count)
         z, logs = z[:, taken], logs[taken]
-        for _ in range(_MOVES * (len(plausible) < count)):
-            variances = (freedom + np.sum(z**2, axis=0)) / rng.chisquare(freedom + size, count)
-            trial = np.sqrt(1 - step**2) * z + step * np.sqrt(variances) * rng.normal(size=z.shape)
+        for move in range(_MOVES * (len(plausible) < count)):
+            step, squares = steps[scales := move % 4 == 0], freedom + np.sum(z**2, axis=0)
+            if scales:
+                change = step * rng.normal(size=count)
+                trial = origin + np.exp(change) * (z - origin)
+                growth = np.log((freedom + np.sum(trial**2, axis=0)) / squares)
+                lean = size * change - (freedom + size) / 2 * growth
+            else:
+                sds, lean = np.sqrt(squares / rng.chisquare(freedom + size, count)), 0
+                trial = np.sqrt(1 - step**2) * z + step * sds * rng.normal(size=z.shape)
             found = self.log_ratios(trial[None])[0]
-            moved = found - logs > -rng.exponential(size=count)
+            moved = found - logs + lean > -rng.exponential(size=count)
             z[:, moved], logs[moved] = trial[:, moved], found[moved]
-            step = min(1, step * np.exp(2 * moved.mean() - 0.5))
+            steps[scales] = min(1, step * np.exp(2 * moved.mean() - 0.6))
         return z
 
     def at(self, z: Floats) -> Floats:
