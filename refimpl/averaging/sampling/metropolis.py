@@ -107,6 +107,9 @@ def sample_scored(
     # Starts stay apart if they might all matter. A hopeless one could only trap its group.
     kept = np.where(logs > logs.max() - 15, np.arange(len(logs)), logs.argmax())
     groups, modes = [deepcopy(groups[i]) for i in kept], modes[kept]
+    if compiled and not max_steps and isinstance(rough, GlmScorer):  # the models' size is now known
+        size = unpack(modes, space.terms)[:, rough.owners].sum(axis=1).mean() + 2
+        budget = max(int(costs.SAMPLING_SECONDS / rough.seconds_at(size)), 10**5)
     # One move leads from each mode to each other.
     gaps = unpack(np.unique(np.concatenate(modes ^ modes[:, None]), axis=0), space.terms)
     if jumps := [tuple(np.flatnonzero(gap).tolist()) for gap in gaps if gap.sum() > 1]:

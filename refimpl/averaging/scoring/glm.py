@@ -93,7 +93,11 @@ class GlmScorer(Scorer):
 
     @cached_property
     def seconds(self) -> float:
-        design, size = self.design, min(len(self.owners) / 2, 12)
+        return self.seconds_at(min(len(self.owners) / 2, 12))
+
+    def seconds_at(self, size: float) -> float:
+        """For a model of so many candidate columns."""
+        design = self.design
         fit, point = costs.glm(len(design.rows.y), len(design.fixed) + size, *design.rows.kind)
         if fit * 2 ** min(len(self.owners), 60) < 0.002:  # too little work to be worth a trial
             return fit
