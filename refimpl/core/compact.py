@@ -33,8 +33,11 @@ class CompactMatrix:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Floats:
-        if isinstance(key, int | np.integer):  # SciPy 1.13 cannot give a sparse row one dimension
+        # SciPy 1.13 cannot give a sparse row or column one dimension.
+        if isinstance(key, int | np.integer):
             return self[[key]][0]
+        if isinstance(key, tuple) and isinstance(key[1], int | np.integer):
+            return self[:, [key[1]]][key[0], 0]
         return _dense(self.stored[key])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:

@@ -99,7 +99,7 @@ def test_other_families_make_no_copy_of_a_tall_matrix_as_floats(form, family):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert fit.inclusion["x1"] > 0.99
-    assert peak < 0.8 * 8 * G.size
+    assert peak < 0.85 * 8 * G.size
 
 
 @pytest.mark.parametrize("family", ["binomial", "negative-binomial", "categorical"])

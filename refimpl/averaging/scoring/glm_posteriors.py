@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import lgamma
+from threading import Lock
 
 import numpy as np
 
@@ -30,6 +31,7 @@ VAGUE = 0.5
 _ENOUGH = 50  # effective points, from which draws may be taken with replacement
 _MOVES = 72
 _STRETCH = 0.75  # of a direction in which the prior has all the precision
+_SOBOL = Lock()  # SciPy 1.13 loads its table on first use, which is not safe among threads
 _SQUARES = np.r_[0, np.geomspace(1e-8, 1e8, 600)]  # where the slopes' prior is tabulated
 
 
@@ -270,7 +272,8 @@ def t_points(size: int, count: int) -> Floats:
     from scipy.special import chdtri, ndtri
     from scipy.stats.qmc import Sobol
 
-    uniform = Sobol(size + 1, seed=0).random(count // 2).T + 2.0**-31
+    with _SOBOL:
+        uniform = Sobol(size + 1, seed=0).random(count // 2).T + 2.0**-31
     half = ndtri(uniform[1:]) / np.sqrt(chdtri(_freedom(size), uniform[0]) / _freedom(size))
     return np.hstack([half, -half])
 
