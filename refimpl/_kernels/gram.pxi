@@ -1,6 +1,8 @@
 # What the sampler needs of the columns whatever the model: their inner products, and the linear
 # dependencies among them. Both are worked out when first needed, and then remembered.
 
+from refimpl.core.compact import squares_of
+
 cdef enum:
     SPANS = 4  # sets of terms that are remembered to span one column
     SPAN_TERMS = 6  # the most terms in such a set
@@ -21,9 +23,7 @@ cdef class Gram:
         self.columns, self.response, self.products = Reader(columns), response, columns @ response
         self.owners, self.originals = owners, originals
         self.starts = np.searchsorted(owners, np.arange(len(originals) + 1))
-        self.squares = (
-            columns.squares if self.columns.is_compact else np.einsum("ij,ij->i", columns, columns)
-        )
+        self.squares = squares_of(columns)
         self.rows = np.empty((min(count, 2**23 // count), count)) if gram is None else gram
         self.held = np.full(len(self.rows), -1) if gram is None else np.arange(count)
         self.asked = np.zeros(count, dtype=np.intp)

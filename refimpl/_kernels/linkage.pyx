@@ -9,6 +9,7 @@ the weights.
 
 import numpy as np
 
+from refimpl.core.compact import gram_of
 from refimpl.reference.tolerance import RANK_TOLERANCE
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -38,9 +39,7 @@ def single_linkage(columns, starts, gram=None):
     if gram is None and count > MANY:
         _link_in_bands(tree)
     elif p:
-        if gram is None:
-            gram = np.inner(*[np.asarray(columns)] * 2)
-        _link[double](tree, gram, 0, p, False)
+        _link[double](tree, gram_of(columns) if gram is None else gram, 0, p, False)
     tree.survey(p - 1)
     order = np.argsort(tree.height, kind="stable")[:p - 1]
     return np.column_stack([order, np.take(tree.pointer, order)]), np.take(tree.height, order)

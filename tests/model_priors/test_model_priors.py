@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -86,6 +87,13 @@ def test_the_law_is_the_reference_prior(hedge, n, widths):
     terms = geometry(correlated(n, sum(widths)), widths, novelty)
     expected = dilution.dilution_prior(terms.basis, terms.starts, novelty, hedge=hedge)
     assert_allclose(probabilities(Dilution(hedge), terms), expected, rtol=1e-9)
+
+
+def test_the_law_is_the_reference_prior_for_a_response_of_few_bits():
+    plain = geometry(correlated(12, 8))
+    expected = dilution.dilution_prior(plain.basis, plain.starts, bits=0.2 * plain.freedom)
+    assert_allclose(probabilities(Dilution(), replace(plain, bits=0.2)), expected, rtol=1e-9)
+    assert by_size(expected)[3:].sum() < by_size(probabilities(Dilution(), plain))[3:].sum() / 10
 
 
 @pytest.mark.parametrize("eps", [1e-3, 1e-7, 0])

@@ -255,7 +255,7 @@ class Approximations:
         both = np.dstack([self.mean, self.root])
         pulls = metric @ both[:, head:]
         squares = np.sum(both[:, head:] * pulls, axis=(1, 2))
-        weights = normalized(log_mass + k / 2 * np.log(ridges) - np.outer(squares, ridges) / 2)[1]
+        weights = _given_slopes(ridges, log_mass, k, squares)[1]
         moves = self.root @ (np.swapaxes(self.root[:, head:], 1, 2) @ pulls)
         both += _STRETCH * (weights @ ridges)[:, None, None] * moves
         return replace(self, mean=both[..., 0], root=both[..., 1:])
@@ -280,6 +280,13 @@ def t_points(size: int, count: int) -> Floats:
 
 @lru_cache(maxsize=256)
 def _log_slope_prior(law: bytes, slopes: int) -> Floats:
-    """The log density of the slopes, but for the powers of 2π, at each squared length."""
     ridges, log_mass = np.frombuffer(law).reshape(2, -1)
-    return normalized(log_mass + slopes / 2 * np.log(ridges) - np.outer(_SQUARES, ridges) / 2)[0]
+    return _given_slopes(ridges, log_mass, slopes, _SQUARES)[0]
+
+
+def _given_slopes(
+    ridges: Floats, log_mass: Floats, slopes: int, squares: Floats
+) -> tuple[Floats, Floats]:
+    """At each squared length: the slopes' log density but for the powers of 2π, and the ridges'
+    probabilities given the slopes."""
+    return normalized(log_mass + slopes / 2 * np.log(ridges) - np.outer(squares, ridges) / 2)
