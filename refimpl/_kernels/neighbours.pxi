@@ -15,7 +15,7 @@ from refimpl._kernels.dense cimport add_multiple, dot
 from refimpl._kernels.simd cimport LANES, any_lane, less, load, splat, store, vabs, vec, vmax
 from refimpl._kernels.span cimport Span, invert, push, remove_span
 
-cdef double DELICATE = 1e-8  # a difference of squares below this share of its terms is recomputed
+cdef double DELICATE = 1e-6  # a difference of squares below this share of its terms is recomputed
 cdef double LASTING = 1e-4  # likewise for one that later steps will build on
 cdef double TOLERANCE = RANK_TOLERANCE**2
 
